@@ -1,0 +1,86 @@
+//! The two ends of a stage: where its rows come from, and where its records go.
+
+use crate::input::Planner;
+use crate::types::{Lend, Ref, Wire};
+use crate::{Emit, Result, Stage, Task};
+
+/// Input that can be cut into splits, one for each map task.
+pub trait Source: 'static {
+    /// What it yields.
+    type Row: Lend;
+    /// All that a task needs to read its share, including whatever planning settled.
+    type Split: Wire;
+
+    /// Finds the input and cuts it up. Runs once, in the driver.
+    fn splits(&self, planner: &mut Planner<'_>) -> Result<Splits<Self::Split>>;
+
+    /// Calls `each` with every row of one split, in order.
+    fn read(
+        &self,
+        split: Self::Split,
+        task: &mut Task,
+        each: impl FnMut(Ref<'_, Self::Row>, &mut Task) -> Result,
+    ) -> Result;
+}
+
+/// A source, cut up. It must depend on the input alone, since the number of parts and their ranges follow from it.
+pub struct Splits<S> {
+    /// The whole input, in order.
+    pub all: Vec<S>,
+    /// About how many bytes that is.
+    pub bytes: u64,
+    /// A little of it from all over, on which a trial run finds the ranges of sorted datasets.
+    pub samples: Vec<S>,
+    /// About how many bytes that is.
+    pub sample_bytes: u64,
+}
+
+impl<S> Splits<S> {
+    /// Converts each split.
+    pub fn try_map<T>(self, convert: impl Fn(S) -> Result<T>) -> Result<Splits<T>> {
+        let convert_all = |splits: Vec<S>| splits.into_iter().map(&convert).collect::<Result<_>>();
+        let Splits { all, bytes, samples, sample_bytes } = self;
+        Ok(Splits { all: convert_all(all)?, bytes, samples: convert_all(samples)?, sample_bytes })
+    }
+}
+
+/// Somewhere for a stage's records to go: a [`Dataset`](crate::Dataset), or files such as [`Text`](crate::output::Text).
+pub trait Sink<K: Lend, V: Lend>: Clone + 'static {
+    /// One task's writer.
+    type Writer: SinkWriter<K, V>;
+
+    /// Tells the plan which dataset or folder it writes.
+    fn declare(&self, stage: &mut Stage);
+
+    /// Starts one task's share.
+    fn open(self, task: &mut Task) -> Result<Self::Writer>;
+}
+
+/// Writes one task's records to a [`Sink`].
+pub trait SinkWriter<K: Lend, V: Lend> {
+    /// Writes a record.
+    fn write(&mut self, key: K::Ref<'_>, value: V::Ref<'_>, task: &mut Task) -> Result;
+
+    /// Passes on whatever it holds back. Called after the task's last record.
+    fn flush(&mut self, _task: &mut Task) -> Result {
+        Ok(())
+    }
+}
+
+/// What user code emits into.
+pub(crate) struct Out<'t, W> {
+    pub writer: &'t mut W,
+    pub task: &'t mut Task,
+}
+
+impl<K: Lend, V: Lend, W: SinkWriter<K, V>> Emit<K, V> for Out<'_, W> {
+    #[inline(always)]
+    fn emit(&mut self, key: K::Ref<'_>, value: V::Ref<'_>) -> Result {
+        self.writer.write(key, value, self.task)
+    }
+
+    #[inline(always)]
+    fn task(&mut self) -> &mut Task {
+        self.task
+    }
+}

@@ -1,0 +1,184 @@
+//! The source of plain lines, and the loop that accounts for every row of every text source.
+
+use std::marker::PhantomData;
+
+use anyhow::{Context, anyhow};
+
+use super::fields::is_blank;
+use super::file::TextFile;
+use super::splits::{Piece, cut};
+use super::{BadRow, ENCODING, Planner, Reject, RejectLimit};
+use crate::task::catch_panic;
+use crate::{Counter, Result, Source, Splits, Task, parallel};
+
+/// The lines of text files, without their ends: as bytes, or as `str` after [`utf8`](Lines::utf8).
+///
+/// Paths are files, folders, globs or comma lists. Gzip is undone, and UTF-16 and `--encoding` are decoded.
+pub struct Lines<Row = Vec<u8>> {
+    paths: String,
+    rules: Rules,
+    row: PhantomData<Row>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rules {
+    Hadoop,
+    Rows,
+    Stored,
+}
+
+impl Lines {
+    /// Every line, as Hadoop's `TextInputFormat` sees them: LF, CR and CRLF each end one.
+    pub fn new(paths: impl Into<String>) -> Lines {
+        Lines { paths: paths.into(), rules: Rules::Hadoop, row: PhantomData }
+    }
+
+    /// Lines that are records. Blank ones are skipped, and a lone CR ends one only in a file whose start has no LF.
+    pub fn records(paths: impl Into<String>) -> Lines {
+        Lines { rules: Rules::Rows, ..Lines::new(paths) }
+    }
+
+    /// Records that an earlier run wrote. `--encoding` does not apply, and a bad one always fails the job.
+    pub fn stored(paths: impl Into<String>) -> Lines {
+        Lines { rules: Rules::Stored, ..Lines::new(paths) }
+    }
+
+    /// Lends each line as a `str`. One that is not UTF-8 is a bad row.
+    pub fn utf8(self) -> Lines<String> {
+        Lines { paths: self.paths, rules: self.rules, row: PhantomData }
+    }
+}
+
+impl<Row> Lines<Row> {
+    fn cut(&self, planner: &Planner<'_>) -> Result<Splits<Vec<Piece>>> {
+        let encoding = planner.config.get(ENCODING).filter(|_| self.rules != Rules::Stored);
+        let mut files = TextFile::find(&self.paths, encoding, planner)?;
+        if self.rules != Rules::Hadoop {
+            let settle_line_ends = |file: &TextFile| {
+                let mut lines = file.open(planner.storage, 0..1 << 17)?.lines;
+                lines.head().with_context(|| file.cannot_read())?;
+                Ok(TextFile { syntax: lines.syntax, ..file.clone() })
+            };
+            files = parallel::map(&files, planner.readers(), settle_line_ends)?;
+        }
+        cut(files, planner)
+    }
+}
+
+impl Source for Lines {
+    type Row = Vec<u8>;
+    type Split = Vec<Piece>;
+
+    fn splits(&self, planner: &mut Planner<'_>) -> Result<Splits<Vec<Piece>>> {
+        self.cut(planner)
+    }
+
+    fn read(&self, split: Vec<Piece>, task: &mut Task, each: impl FnMut(&[u8], &mut Task) -> Result) -> Result {
+        read_pieces(&split, self.rules, task, each)
+    }
+}
+
+impl Source for Lines<String> {
+    type Row = String;
+    type Split = Vec<Piece>;
+
+    fn splits(&self, planner: &mut Planner<'_>) -> Result<Splits<Vec<Piece>>> {
+        self.cut(planner)
+    }
+
+    fn read(&self, split: Vec<Piece>, task: &mut Task, mut each: impl FnMut(&str, &mut Task) -> Result) -> Result {
+        let not_text =
+            |_| BadRow::new("it is not UTF-8").likely("the file has another encoding; name it with --encoding");
+        read_pieces(&split, self.rules, task, |line, task| each(str::from_utf8(line).map_err(not_text)?, task))
+    }
+}
+
+/// How many rows went each way.
+#[derive(Default)]
+struct Ledger {
+    used: u64,
+    skipped: u64,
+    rejected: u64,
+    /// The job is bound to fail, and has enough to show.
+    hopeless: bool,
+}
+
+/// Passes the rows of `pieces` to `each`, and counts every one as used, skipped or rejected.
+#[inline(always)]
+pub(super) fn read_pieces(
+    pieces: &[Piece],
+    rules: Rules,
+    task: &mut Task,
+    mut each: impl FnMut(&[u8], &mut Task) -> Result,
+) -> Result {
+    const PROGRESS_STEP: u64 = 1 << 18;
+    let storage = task.storage().clone();
+    let mut ledger = Ledger::default();
+    let total: u64 = pieces.iter().map(|piece| piece.stored().end - piece.stored().start).sum();
+    let mut before = 0;
+    for piece in pieces {
+        let Piece { file, range } = piece;
+        task.input = Some(file.location.clone());
+        let mut opened = file.open(&storage, range.clone())?;
+        let (mut in_mapper, mut next_step) = (None, 0);
+        let outcome = catch_panic(|| {
+            while opened.lines.offset() < range.end && !ledger.hopeless {
+                in_mapper = None;
+                let Some(line) = opened.lines.next()? else { break };
+                if line.offset >= next_step {
+                    task.advance((before + opened.position.get().saturating_sub(range.start)) as f32 / total as f32)?;
+                    next_step = line.offset + PROGRESS_STEP;
+                }
+                in_mapper = Some(line.offset);
+                if rules != Rules::Hadoop && (line.offset < file.data_start || is_blank(line.bytes)) {
+                    ledger.skipped += 1;
+                    continue;
+                }
+                match if line.unclosed { Err(unclosed_quote()) } else { each(line.bytes, task) } {
+                    Ok(()) => ledger.used += 1,
+                    Err(error) if rules == Rules::Stored => return Err(error),
+                    Err(error) => ledger.reject(error.downcast()?, file, line.offset, line.bytes, task)?,
+                }
+            }
+            Ok(())
+        });
+        outcome.with_context(|| in_mapper.map_or_else(|| file.cannot_read(), |offset| file.place(&storage, offset)))?;
+        if ledger.hopeless {
+            break;
+        }
+        before += piece.stored().end - piece.stored().start;
+    }
+    task.count(Counter::ROWS_READ, ledger.used + ledger.skipped + ledger.rejected);
+    task.count(Counter::ROWS_USED, ledger.used);
+    task.count(Counter::ROWS_SKIPPED, ledger.skipped);
+    task.count(Counter::ROWS_REJECTED, ledger.rejected);
+    Ok(())
+}
+
+#[cold]
+fn unclosed_quote() -> anyhow::Error {
+    let cause = "a field starts with a quote that should have been doubled, or the file was cut short";
+    anyhow!(BadRow::new("a quote is opened and not closed").likely(cause))
+}
+
+impl Ledger {
+    #[cold]
+    fn reject(&mut self, fault: BadRow, file: &TextFile, offset: u64, row: &[u8], task: &mut Task) -> Result {
+        self.rejected += 1;
+        let too_many = RejectLimit::of(task.config())?.is_exceeded(self.rejected, None);
+        if !too_many {
+            anyhow::ensure!(
+                task.files().has_folder(),
+                "{fault}; the stage has no output folder to set bad rows aside in"
+            );
+            let [file, reason] =
+                [file.location.to_string(), fault.to_string()].map(|text| text.replace(['\t', '\n'], " "));
+            task.side("_rejected")?.write([format!("{file}\tbyte {offset}\t{reason}\t").as_bytes(), row, b"\n"])?;
+        }
+        if task.rejects.len() < Reject::SHOWN {
+            task.rejects.push(Reject::new(file, offset, fault, row));
+        }
+        self.hopeless = too_many && task.rejects.len() == Reject::SHOWN;
+        Ok(())
+    }
+}

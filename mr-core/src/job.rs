@@ -1,0 +1,131 @@
+//! The traits that a job's author implements, and the two that the engine hands to them.
+
+use std::ops::AddAssign;
+
+use crate::types::{Data, Key, Lend, Own, PrefixOf, Ref, Wire};
+use crate::{Dataset, Placement, Plan, Result, Task};
+
+/// Turns each input row into any number of records. Every task has a mapper of its own.
+pub trait Mapper: 'static {
+    /// What the source yields.
+    type In: Lend;
+    /// The key of the records that it emits.
+    type Key: Lend;
+    /// Their value.
+    type Value: Lend;
+
+    /// Runs before a task's first row.
+    fn setup(&mut self, _task: &mut Task) -> Result {
+        Ok(())
+    }
+
+    /// Maps one row. To reject it, return a [`BadRow`](crate::input::BadRow) before emitting anything; any other error
+    /// fails the job.
+    fn map(&mut self, row: Ref<'_, Self::In>, out: &mut impl Emit<Self::Key, Self::Value>) -> Result;
+
+    /// Runs after a task's last row.
+    fn cleanup(&mut self, _out: &mut impl Emit<Self::Key, Self::Value>) -> Result {
+        Ok(())
+    }
+}
+
+/// Turns each group of records into any number of records. Every task has a reducer of its own.
+pub trait Reducer: 'static {
+    /// The key that records are sorted by.
+    type Key: Key;
+    /// The part of it that makes a group: `Self::Key`, or the first member of a tuple.
+    type Group: PrefixOf<Self::Key>;
+    /// The records' value.
+    type Value: Data;
+    /// The key of the records that it emits.
+    type OutKey: Lend;
+    /// Their value.
+    type OutValue: Lend;
+
+    /// Runs before a task's first group.
+    fn setup(&mut self, _task: &mut Task) -> Result {
+        Ok(())
+    }
+
+    /// Reduces one group. Its values come in key order, and those of equal keys in input order.
+    fn reduce(
+        &mut self,
+        group: Ref<'_, Self::Group>,
+        values: &mut impl Values<Self::Key, Self::Value>,
+        out: &mut impl Emit<Self::OutKey, Self::OutValue>,
+    ) -> Result;
+
+    /// Runs after a task's last group.
+    fn cleanup(&mut self, _out: &mut impl Emit<Self::OutKey, Self::OutValue>) -> Result {
+        Ok(())
+    }
+}
+
+/// Folds the values of one key before they are shuffled. It sees any stretch of them, in order, so it must be
+/// associative, and the reducer must still fold what is left.
+pub trait Combiner<V: Own>: Clone + 'static {
+    /// Folds `value` into `total`, which began as the first value.
+    fn combine(&self, total: &mut V, value: V::Ref<'_>) -> Result;
+}
+
+/// Combines numbers by adding them.
+#[derive(Clone, Copy, Debug)]
+pub struct Sum;
+
+impl<V: Own + AddAssign> Combiner<V> for Sum {
+    #[inline]
+    fn combine(&self, total: &mut V, value: V::Ref<'_>) -> Result {
+        *total += V::own(value);
+        Ok(())
+    }
+}
+
+/// Chooses each group's part. Every part is sorted by key.
+///
+/// [`Ranges`](crate::Ranges) and [`Hashed`](crate::Hashed) can stand wherever a partitioner can, and balance the parts
+/// by themselves.
+pub trait Partitioner: Clone + 'static {
+    /// The prefix of the key that it looks at.
+    type Group: Key;
+    /// A number below `parts`.
+    fn partition(&self, group: &Ref<'_, Self::Group>, parts: u32) -> u32;
+}
+
+/// Where a mapper or reducer puts its records.
+pub trait Emit<K: Lend, V: Lend> {
+    /// Writes a record to the stage's sink.
+    fn emit(&mut self, key: K::Ref<'_>, value: V::Ref<'_>) -> Result;
+
+    /// Counters, side outputs and the rest of the running task.
+    fn task(&mut self) -> &mut Task;
+
+    /// Writes a record to another dataset, which the plan names with [`also`](crate::Stage::also).
+    #[inline]
+    fn send<K2: Key, V2: Data, G: PrefixOf<K2>, P: Placement<G>>(
+        &mut self,
+        dataset: &Dataset<K2, V2, G, P>,
+        key: K2::Ref<'_>,
+        value: V2::Ref<'_>,
+    ) -> Result {
+        dataset.send(self.task(), &key, &value)
+    }
+}
+
+/// The values of one group. They stream, so a group may be larger than memory; each is lent until the next call.
+pub trait Values<K: Key, V: Data> {
+    /// The next value.
+    fn next(&mut self) -> Result<Option<V::Ref<'_>>>;
+    /// The next value, with its whole key.
+    fn next_keyed(&mut self) -> Result<Option<(K::Ref<'_>, V::Ref<'_>)>>;
+    /// Goes back to the group's first value.
+    fn rewind(&mut self) -> Result;
+}
+
+/// A named, serialisable description of some stages. Each task gets a copy, and rebuilds its own stage from it.
+pub trait Job: Wire {
+    /// Unique within a program. For a job that can be started from the command line, this is what users type.
+    const NAME: &str;
+
+    /// Lays out the stages. Every task calls it, so it does no I/O and gives the same plan each time.
+    fn plan(&self, plan: &mut Plan);
+}

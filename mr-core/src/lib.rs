@@ -1,0 +1,36 @@
+//! The heart of `mr`: what a job is, and what one task of it does. Job authors use it through `mr-api`.
+//!
+//! A [`Job`] lays out a [`Plan`] of stages. A stage runs a [`Mapper`] over a [`Source`], or a [`Reducer`] over a
+//! [`Dataset`], into a [`Sink`]. Each of its tasks is described by a [`task::TaskSpec`], runs as a [`Task`], and ends in
+//! a [`task::Report`]. Nothing here schedules tasks or talks to another process.
+
+mod codec;
+pub mod config;
+mod counters;
+mod dataset;
+mod ends;
+pub mod input;
+mod job;
+pub mod output;
+mod parallel;
+mod plan;
+mod scan;
+pub mod shuffle;
+pub mod storage;
+pub mod task;
+pub mod test;
+pub mod types;
+
+pub use codec::Codec;
+pub use config::Config;
+pub use counters::{Counter, Counters};
+pub use dataset::{Combining, Dataset, DatasetId, DatasetSpec, Hashed, Placement, Ranges};
+pub use ends::{Sink, SinkWriter, Source, Splits};
+pub use job::{Combiner, Emit, Job, Mapper, Partitioner, Reducer, Sum, Values};
+pub use plan::{Plan, Rebuild, Stage};
+pub use scan::words;
+pub use task::Task;
+pub use types::{Ref, Serde};
+
+/// Any error, with the chain of its causes.
+pub type Result<T = ()> = anyhow::Result<T>;

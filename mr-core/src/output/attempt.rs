@@ -1,0 +1,113 @@
+//! The files of one attempt, in a folder that no other attempt writes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{bail, ensure};
+
+use super::staging::attempt_folder;
+use super::{OutputFile, Staging};
+use crate::counters::Tally;
+use crate::storage::{Closings, Storage};
+use crate::task::{Environment, FileDestination, Report};
+use crate::{Codec, Counter, Result};
+
+pub(crate) struct AttemptFiles {
+    storage: Arc<Storage>,
+    destination: FileDestination,
+    attempt: u64,
+    codec: Codec,
+    part_name: String,
+    sides: Vec<(String, OutputFile)>,
+    created: Vec<String>,
+    closed: usize,
+    bytes: u64,
+    closings: Closings,
+    /// What a unit test's files hold.
+    pub kept: Option<BTreeMap<String, Vec<u8>>>,
+}
+
+impl AttemptFiles {
+    pub fn new(environment: &Environment, to: &FileDestination, attempt: u64, part_name: String) -> Result<Self> {
+        Ok(AttemptFiles {
+            storage: environment.storage.clone(),
+            destination: to.clone(),
+            attempt,
+            codec: Codec::of_output(&environment.config)?,
+            part_name,
+            sides: Vec::new(),
+            created: Vec::new(),
+            closed: 0,
+            bytes: 0,
+            closings: Closings::default(),
+            kept: None,
+        })
+    }
+
+    pub fn has_folder(&self) -> bool {
+        !matches!(self.destination, FileDestination::Unnamed)
+    }
+
+    #[inline(always)]
+    pub fn side(&mut self, name: &str) -> Result<&mut OutputFile> {
+        let index = match self.sides.iter().position(|(known, _)| known == name) {
+            Some(index) => index,
+            None => self.open_side(name)?,
+        };
+        Ok(&mut self.sides[index].1)
+    }
+
+    #[cold]
+    fn open_side(&mut self, name: &str) -> Result<usize> {
+        let path = if name.is_empty() { self.part_name.clone() } else { format!("{name}/{}", self.part_name) };
+        let file = self.create(&path)?;
+        self.sides.push((name.into(), file));
+        Ok(self.sides.len() - 1)
+    }
+
+    pub fn create(&mut self, path: &str) -> Result<OutputFile> {
+        ensure!(
+            path.split('/').all(|component| !matches!(component, "" | "." | "..")) && !Staging::is_reserved(path),
+            "`{path}` cannot name a file within the output"
+        );
+        let name = format!("{path}{}", self.codec.extension());
+        let stream = match &self.destination {
+            FileDestination::Staged(root) => {
+                Some(self.storage.create(&attempt_folder(root, self.attempt).join(&name))?)
+            }
+            FileDestination::Nowhere => None,
+            FileDestination::Unnamed => {
+                bail!("the stage writes {path} but has no output folder; name one with `output`")
+            }
+        };
+        self.created.push(name.clone());
+        Ok(OutputFile::new(name, self.codec, stream, self.kept.is_some()))
+    }
+
+    pub fn close(&mut self, file: OutputFile) -> Result {
+        let written = file.finish()?;
+        self.closed += 1;
+        self.bytes += written.length;
+        if let Some(stream) = written.stream {
+            self.closings.0.push((written.name, self.storage.close(stream)));
+        } else if let (Some(kept), Some(bytes)) = (&mut self.kept, written.kept) {
+            kept.insert(written.name, bytes);
+        }
+        Ok(())
+    }
+
+    pub fn close_sides(&mut self) -> Result {
+        std::mem::take(&mut self.sides).into_iter().try_for_each(|(_, file)| self.close(file))
+    }
+
+    pub fn finish(mut self, tally: &mut Tally, report: &mut Report) -> Result<Closings> {
+        self.close_sides()?;
+        ensure!(self.closed == self.created.len(), "a file from `Task::create` was not handed to `Task::close`");
+        if self.closed > 0 {
+            tally.add(Counter::FILES_WRITTEN, self.closed as u64);
+            tally.add(Counter::BYTES_WRITTEN, self.bytes);
+        }
+        report.files = self.created;
+        Ok(self.closings)
+    }
+}

@@ -1,0 +1,188 @@
+//! A job's stages. Their types are erased here, once a task, and never for a record.
+
+use std::sync::Arc;
+
+use anyhow::bail;
+
+use crate::dataset::{DatasetId, DatasetSpec};
+use crate::ends::Out;
+use crate::input::Planner;
+use crate::shuffle::{Block, Reader, reduce_groups};
+use crate::task::{JobSpec, TaskInput};
+use crate::types::{Data, Key, PrefixOf, from_wire, to_wire};
+use crate::{Dataset, Job, Mapper, Placement, Reducer, Result, Sink, SinkWriter, Source, Splits, Task};
+
+/// The stages of a job, as [`Job::plan`] lays them out. A stage comes after all that write what it reads.
+pub struct Plan {
+    job: u32,
+    reducers: Option<u32>,
+    datasets: u32,
+    stages: Vec<Stage>,
+}
+
+/// Rebuilds the plan of one type of job from its serialised form.
+pub type Rebuild = fn(&JobSpec) -> Result<Plan>;
+
+impl Plan {
+    /// The plan of the job of type `J` that `spec` describes.
+    #[doc(hidden)]
+    pub fn rebuild<J: Job>(spec: &JobSpec) -> Result<Plan> {
+        let mut plan = Plan { job: spec.serial, reducers: spec.reducers, datasets: 0, stages: Vec::new() };
+        from_wire::<J>(&spec.parameters)?.plan(&mut plan);
+        Ok(plan)
+    }
+
+    #[doc(hidden)]
+    pub fn into_stages(self) -> Vec<Stage> {
+        self.stages
+    }
+
+    /// What the user gave as `--reducers`.
+    pub fn reducers(&self) -> Option<u32> {
+        self.reducers
+    }
+
+    /// A new dataset that lasts for this job. Its types follow from the stages that use it.
+    pub fn dataset<K: Key, V: Data, G: PrefixOf<K>, P: Placement<G>>(&mut self, placement: P) -> Dataset<K, V, G, P> {
+        self.datasets += 1;
+        Dataset::new(DatasetId::planned(self.job, self.datasets), placement, Arc::default())
+    }
+
+    /// Adds a stage that maps each row of `source` into `sink`.
+    pub fn map<M: Mapper>(
+        &mut self,
+        source: impl Source<Row = M::In>,
+        mapper: M,
+        sink: &impl Sink<M::Key, M::Value>,
+    ) -> &mut Stage {
+        let stage = self.add::<M>(Vec::new(), Map { source, mapper, sink: sink.clone() });
+        sink.declare(stage);
+        stage
+    }
+
+    /// Adds a stage that reduces each group of `dataset` into `sink`.
+    pub fn reduce<R: Reducer, P: Placement<R::Group>>(
+        &mut self,
+        dataset: &Dataset<R::Key, R::Value, R::Group, P>,
+        reducer: R,
+        sink: &impl Sink<R::OutKey, R::OutValue>,
+    ) -> &mut Stage {
+        self.reduce_together([dataset], reducer, sink)
+    }
+
+    /// Adds a stage that reduces several datasets as one. They must be placed [alike](Dataset::like). Of equal keys,
+    /// the first dataset's come first.
+    pub fn reduce_together<R: Reducer, P: Placement<R::Group>, const N: usize>(
+        &mut self,
+        datasets: [&Dataset<R::Key, R::Value, R::Group, P>; N],
+        reducer: R,
+        sink: &impl Sink<R::OutKey, R::OutValue>,
+    ) -> &mut Stage {
+        let stage = self.add::<R>(datasets.map(Dataset::spec).into(), Reduce { reducer, sink: sink.clone() });
+        sink.declare(stage);
+        stage
+    }
+
+    fn add<Code>(&mut self, reads: Vec<DatasetSpec>, body: impl Body + 'static) -> &mut Stage {
+        let path = std::any::type_name::<Code>().split('<').next().unwrap_or_default();
+        let name = path.rsplit("::").next().unwrap_or_default();
+        self.stages.push_mut(Stage { name, reads, writes: Vec::new(), folder: None, body: Box::new(body) })
+    }
+}
+
+/// One mapper or reducer, with what it reads and writes.
+pub struct Stage {
+    /// The name of the mapper's or reducer's type.
+    #[doc(hidden)]
+    pub name: &'static str,
+    /// Empty for a map.
+    #[doc(hidden)]
+    pub reads: Vec<DatasetSpec>,
+    #[doc(hidden)]
+    pub writes: Vec<DatasetSpec>,
+    #[doc(hidden)]
+    pub folder: Option<String>,
+    body: Box<dyn Body>,
+}
+
+impl Stage {
+    /// Lets the stage [`send`](crate::Emit::send) records to another dataset.
+    pub fn also<K: Key, V: Data, G: PrefixOf<K>, P: Placement<G>>(
+        &mut self,
+        dataset: &Dataset<K, V, G, P>,
+    ) -> &mut Self {
+        if self.writes.iter().all(|known| known.id != dataset.spec().id) {
+            self.writes.push(dataset.spec());
+        }
+        self
+    }
+
+    /// Names the output folder that gets the stage's files, side outputs and rejected rows. A file sink does this
+    /// itself, and other stages share the folder of the job's last stage that has one.
+    pub fn output(&mut self, folder: &str) -> &mut Self {
+        self.folder = Some(folder.into());
+        self
+    }
+
+    /// The serialised splits of a map's source.
+    #[doc(hidden)]
+    pub fn splits(&self, planner: &mut Planner<'_>) -> Result<Option<Splits<Vec<u8>>>> {
+        self.body.splits(planner)
+    }
+
+    /// Runs one task. A reducer reads `blocks`.
+    #[doc(hidden)]
+    pub fn run(self, input: &TaskInput, blocks: &[Arc<Block>], task: &mut Task) -> Result {
+        self.body.run(input, blocks, task)
+    }
+}
+
+trait Body {
+    fn splits(&self, _planner: &mut Planner<'_>) -> Result<Option<Splits<Vec<u8>>>> {
+        Ok(None)
+    }
+
+    fn run(self: Box<Self>, input: &TaskInput, blocks: &[Arc<Block>], task: &mut Task) -> Result;
+}
+
+const PLAN_CHANGED: &str = "the job's plan differs between the driver and this task";
+
+struct Map<S, M, O> {
+    source: S,
+    mapper: M,
+    sink: O,
+}
+
+impl<S: Source<Row = M::In>, M: Mapper, O: Sink<M::Key, M::Value>> Body for Map<S, M, O> {
+    fn splits(&self, planner: &mut Planner<'_>) -> Result<Option<Splits<Vec<u8>>>> {
+        self.source.splits(planner)?.try_map(|split| to_wire(&split)).map(Some)
+    }
+
+    fn run(self: Box<Self>, input: &TaskInput, _: &[Arc<Block>], task: &mut Task) -> Result {
+        let TaskInput::Split(split) = input else { bail!(PLAN_CHANGED) };
+        let Map { source, mut mapper, sink } = *self;
+        let writer = &mut sink.open(task)?;
+        mapper.setup(task)?;
+        source.read(from_wire(split)?, task, |row, task| mapper.map(row, &mut Out { writer, task }))?;
+        mapper.cleanup(&mut Out { writer, task })?;
+        writer.flush(task)
+    }
+}
+
+struct Reduce<R, O> {
+    reducer: R,
+    sink: O,
+}
+
+impl<R: Reducer, O: Sink<R::OutKey, R::OutValue>> Body for Reduce<R, O> {
+    fn run(self: Box<Self>, input: &TaskInput, blocks: &[Arc<Block>], task: &mut Task) -> Result {
+        let TaskInput::Buckets { layout, buckets } = input else { bail!(PLAN_CHANGED) };
+        let Reduce { mut reducer, sink } = *self;
+        let writer = &mut sink.open(task)?;
+        let mut reader = Reader::new(blocks, layout, buckets.clone(), task.sort_memory())?;
+        reducer.setup(task)?;
+        reduce_groups(&mut reducer, &mut reader, &mut Out { writer, task })?;
+        reducer.cleanup(&mut Out { writer, task })?;
+        writer.flush(task)
+    }
+}

@@ -1,0 +1,72 @@
+//! Feeds sorted records to a reducer, a group at a time.
+
+use super::reader::{Position, Reader};
+use crate::types::{Data, Key, PrefixOf};
+use crate::{Emit, Reducer, Result, Values};
+
+/// Calls `reducer` on each group that `reader` has.
+pub(crate) fn reduce_groups<R: Reducer>(
+    reducer: &mut R,
+    reader: &mut Reader<'_>,
+    out: &mut impl Emit<R::OutKey, R::OutValue>,
+) -> Result {
+    let whole = <R::Group as PrefixOf<R::Key>>::WHOLE;
+    let (mut first_key, mut group_scratch, mut key_scratch) = (Vec::new(), Vec::new(), Vec::new());
+    while reader.load(out.task())? {
+        while let Some((key, _)) = reader.peek()? {
+            key.clone_into(&mut first_key);
+            key.clone_into(&mut group_scratch);
+            let mut rest = &mut group_scratch[..];
+            let group = R::Group::read_key(&mut rest, whole)?;
+            let encoded = &first_key[..first_key.len() - rest.len()];
+            let mut values = Group { start: reader.position(), reader, encoded, whole, scratch: &mut key_scratch };
+            reducer.reduce(group, &mut values, out)?;
+            while values.take()?.is_some() {}
+        }
+    }
+    Ok(())
+}
+
+struct Group<'g, 'b> {
+    reader: &'g mut Reader<'b>,
+    start: Position,
+    /// What the keys of the group are, if it is their `whole`, or else what they start with.
+    encoded: &'g [u8],
+    whole: bool,
+    scratch: &'g mut Vec<u8>,
+}
+
+impl Group<'_, '_> {
+    #[inline(always)]
+    fn has_next(&mut self) -> Result<bool> {
+        let belongs = |key: &[u8]| if self.whole { key == self.encoded } else { key.starts_with(self.encoded) };
+        Ok(self.reader.peek()?.is_some_and(|(key, _)| belongs(key)))
+    }
+
+    #[inline(always)]
+    fn take(&mut self) -> Result<Option<&[u8]>> {
+        Ok(self.has_next()?.then(|| self.reader.take().1))
+    }
+}
+
+impl<K: Key, V: Data> Values<K, V> for Group<'_, '_> {
+    #[inline(always)]
+    fn next(&mut self) -> Result<Option<V::Ref<'_>>> {
+        self.take()?.map(|mut value| V::read(&mut value, true)).transpose()
+    }
+
+    #[inline(always)]
+    fn next_keyed(&mut self) -> Result<Option<(K::Ref<'_>, V::Ref<'_>)>> {
+        if !self.has_next()? {
+            return Ok(None);
+        }
+        let (key, mut value) = self.reader.take();
+        key.clone_into(self.scratch);
+        Ok(Some((K::read_key(&mut &mut self.scratch[..], true)?, V::read(&mut value, true)?)))
+    }
+
+    #[inline]
+    fn rewind(&mut self) -> Result {
+        self.reader.seek(self.start)
+    }
+}

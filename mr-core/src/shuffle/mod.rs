@@ -1,0 +1,27 @@
+//! The path of a record from one stage to the next.
+//!
+//! A [`Layout`] gives every key a bucket, so that buckets are in key order and a part is a range of them. Writers
+//! scatter unsorted records into buckets and seal them as [`Block`]s, which the [`Store`] keeps in memory or, past its
+//! budget, in scratch files. A reducer gathers a bucket from every block, sorts it while it is in cache, and streams its
+//! groups. A bucket too large for that is sorted in runs, which are merged.
+
+mod block;
+mod combine;
+mod groups;
+mod layout;
+mod merge;
+mod reader;
+mod record;
+mod sample;
+mod sort;
+mod store;
+mod writer;
+
+pub use block::Block;
+pub(crate) use combine::Table;
+pub(crate) use groups::reduce_groups;
+pub use layout::{Layout, Order, Shape};
+pub(crate) use reader::Reader;
+pub use sample::Sample;
+pub use store::Store;
+pub(crate) use writer::Writer;

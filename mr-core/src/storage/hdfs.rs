@@ -1,0 +1,254 @@
+//! HDFS, through `hdfs-native`. Every call has a deadline, since that crate can wait forever on a frozen DataNode.
+
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use bytes::{Buf, Bytes};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use hadoop_native::security::user::User;
+use hdfs_native::client::FileStatus;
+use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
+use tokio::net::TcpStream;
+use tokio::sync::mpsc;
+
+use super::closing::{Closing, IO, Ticket};
+use super::{Entry, FileSystem, FileWriter};
+use crate::{Config, Result};
+
+const DEFAULT_PORT: u16 = 8020;
+/// How long the first answer may take. It is short, so that a mistyped address fails soon.
+const CONNECT_TIMEOUT: (&str, u64) = ("ipc.client.connect.timeout", 6_000);
+/// How long any later call, or step of a read or write, may take. It outlasts a NameNode's failover.
+const CALL_TIMEOUT: (&str, u64) = ("mr.hdfs.timeout", 180_000);
+/// The pieces of a file that may wait for its pipeline.
+const QUEUED_WRITES: usize = 8;
+/// What those, and the packets that `hdfs-native` keeps until they are acknowledged, can add up to.
+const MAX_BACKLOG: usize = 16 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct Fault {
+    message: String,
+    transient: bool,
+}
+
+impl From<HdfsError> for Fault {
+    fn from(error: HdfsError) -> Fault {
+        use HdfsError::*;
+        let transient = match &error {
+            IOError(_) | DataTransferError(_) | ChecksumError | OperationFailed(_) | BlocksNotFound(_) => true,
+            RPCError(class, _) => {
+                ["SafeMode", "Retriable", "Standby", "NotReplicatedYet"].iter().any(|kind| class.contains(kind))
+            }
+            _ => false,
+        };
+        let text = match error {
+            PermissionDenied(message) if message.starts_with("Permission denied") => message,
+            other => other.to_string(),
+        };
+        // The rest is a Java stack trace.
+        Fault { message: text.lines().next().unwrap_or_default().into(), transient }
+    }
+}
+
+/// Whether `error` came from the network or a passing state of HDFS, so that trying again might succeed.
+pub fn is_transient(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let wrapped = || cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref();
+        cause.downcast_ref::<Fault>().or_else(wrapped).is_some_and(|fault| fault.transient)
+    })
+}
+
+async fn within<T>(limit: Duration, call: impl Future<Output = hdfs_native::Result<T>>) -> Answer<T> {
+    let late = |_| Fault { message: format!("no answer in {} s", limit.as_secs_f32()), transient: true };
+    Ok(tokio::time::timeout(limit, call).await.map_err(late)??)
+}
+
+type Answer<T> = std::result::Result<T, Fault>;
+
+pub(super) struct Hdfs {
+    client: Client,
+    home: String,
+    timeout: Duration,
+}
+
+impl Hdfs {
+    pub fn connect(authority: &str, config: &Config) -> Result<Hdfs> {
+        let duration = |(name, default)| anyhow::Ok(Duration::from_millis(config.parse(name)?.unwrap_or(default)));
+        let (url, namenodes) = namenodes(authority, config);
+        let patience = duration(CONNECT_TIMEOUT)?;
+        if !namenodes.is_empty() {
+            IO.block_on(knock(&namenodes, patience))?;
+        }
+        let builder = ClientBuilder::new().with_url(url).with_config(config.iter());
+        let client = builder.with_io_runtime(IO.handle().clone()).build().map_err(Fault::from)?;
+
+        let secure = config.get("hadoop.security.authentication").is_some_and(|method| method != "simple");
+        let user = User::get_user_info(None, secure);
+        let user = user.effective_user.or(user.real_user).context("the user has no name")?;
+        let homes = config.get("dfs.user.home.dir.prefix").unwrap_or("/user".into());
+        let hdfs = Hdfs { client, home: format!("{homes}/{user}"), timeout: duration(CALL_TIMEOUT)? };
+        // One NameNode answers at once or is not there; of several, the active one may take finding.
+        let patience = if namenodes.len() > 1 { hdfs.timeout } else { patience };
+        let greeting = IO.block_on(within(patience, hdfs.client.get_file_info("/")));
+        match greeting {
+            Err(fault) if fault.transient => Err(fault).context("is that the NameNode's RPC port?"),
+            _ => Ok(hdfs),
+        }
+    }
+
+    fn call<T>(&self, call: impl Future<Output = hdfs_native::Result<T>>) -> Result<T> {
+        Ok(IO.block_on(within(self.timeout, call))?)
+    }
+}
+
+/// The URL to give the client, and the addresses behind it.
+fn namenodes(authority: &str, config: &Config) -> (String, Vec<String>) {
+    let Some(host) = authority.strip_prefix("hdfs://") else { return (authority.into(), Vec::new()) };
+    if let Some(names) = config.get(&format!("dfs.ha.namenodes.{host}")) {
+        let address = |name: &str| config.get(&format!("dfs.namenode.rpc-address.{host}.{}", name.trim()));
+        return (authority.into(), names.split(',').filter_map(address).collect());
+    }
+    let address = config.get(&format!("dfs.namenode.rpc-address.{host}")).unwrap_or(host.into());
+    let has_port = address.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
+    let address = if has_port { address } else { format!("{address}:{DEFAULT_PORT}") };
+    (format!("hdfs://{address}"), vec![address])
+}
+
+/// Fails unless something listens at one of `addresses`. The client would keep trying for minutes.
+async fn knock(addresses: &[String], patience: Duration) -> Result {
+    let knocks = addresses.iter().map(|address| {
+        Box::pin(async move {
+            let connected = tokio::time::timeout(patience, TcpStream::connect(address)).await;
+            connected.map_err(io::Error::from).flatten().map_err(|error| anyhow!("{address}: {error}"))
+        })
+    });
+    futures::future::select_ok(knocks).await.map(drop)
+}
+
+fn entry(status: &FileStatus) -> Entry {
+    if status.isdir { Entry::Folder } else { Entry::File(status.length as u64) }
+}
+
+impl FileSystem for Hdfs {
+    fn working_folder(&self) -> Result<String> {
+        Ok(self.home.clone())
+    }
+
+    fn entry(&self, path: &str) -> Result<Option<Entry>> {
+        self.call(async {
+            match self.client.get_file_info(path).await {
+                Err(HdfsError::FileNotFound(_)) => Ok(None),
+                status => Ok(Some(entry(&status?))),
+            }
+        })
+    }
+
+    fn list(&self, path: &str) -> Result<Vec<(String, Entry)>> {
+        let named = |status: &FileStatus| (status.path.rsplit('/').next().unwrap_or_default().into(), entry(status));
+        Ok(self.call(self.client.list_status(path, false))?.iter().map(named).collect())
+    }
+
+    fn read(&self, path: &str, range: Range<u64>) -> Result<Box<dyn Read>> {
+        let file = self.call(self.client.read(path))?;
+        let [start, end] = [range.start, range.end].map(|offset| (offset as usize).min(file.file_length()));
+        let _runtime = IO.enter();
+        let packets = file.read_range_stream(start, end - start).fuse().boxed();
+        Ok(Box::new(Reader { packets, packet: Bytes::new(), timeout: self.timeout }))
+    }
+
+    fn create(&self, path: &str) -> Result<Box<dyn FileWriter>> {
+        let (pieces, mut queue) = mpsc::channel(QUEUED_WRITES);
+        let (client, path, timeout) = (self.client.clone(), path.to_owned(), self.timeout);
+        let pipeline = IO.spawn(async move {
+            let mut file = within(timeout, client.create(&path, WriteOptions::default())).await?;
+            while let Some(piece) = queue.recv().await {
+                within(timeout, file.write_bytes(piece)).await?;
+            }
+            within(timeout, file.close()).await
+        });
+        Ok(Box::new(Writer { pieces: Some(pieces), pipeline: Some(pipeline), written: 0 }))
+    }
+
+    fn make_folders(&self, path: &str) -> Result {
+        self.call(self.client.mkdirs(path, 0o777, true))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> Result {
+        self.call(self.client.rename(from, to, false))
+    }
+
+    fn remove_tree(&self, path: &str) -> Result {
+        ensure!(self.call(self.client.delete(path, true))?, "it does not exist");
+        Ok(())
+    }
+
+    fn sync_folder(&self, _: &str) -> Result {
+        Ok(())
+    }
+}
+
+struct Reader {
+    packets: BoxStream<'static, hdfs_native::Result<Bytes>>,
+    packet: Bytes,
+    timeout: Duration,
+}
+
+impl Read for Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.packet.is_empty() {
+            let next = IO.block_on(within(self.timeout, async { self.packets.next().await.transpose() }));
+            let Some(packet) = next.map_err(io::Error::other)? else { break };
+            self.packet = packet;
+        }
+        (&mut self.packet).reader().read(buffer)
+    }
+}
+
+/// Feeds a task that creates, writes and closes the file, so that the writer never waits on the NameNode.
+struct Writer {
+    pieces: Option<mpsc::Sender<Bytes>>,
+    pipeline: Option<tokio::task::JoinHandle<Answer<()>>>,
+    written: usize,
+}
+
+impl Write for Writer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.pieces.as_ref().is_some_and(|pieces| pieces.blocking_send(Bytes::copy_from_slice(bytes)).is_ok()) {
+            self.written += bytes.len();
+            return Ok(bytes.len());
+        }
+        // The pipeline hangs up only when it fails.
+        let fault = self.pipeline.take().and_then(|pipeline| IO.block_on(pipeline).ok()?.err());
+        Err(fault.map_or(io::ErrorKind::BrokenPipe.into(), io::Error::other))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl FileWriter for Writer {
+    fn backlog(&self) -> usize {
+        self.written.min(MAX_BACKLOG)
+    }
+
+    fn close(mut self: Box<Self>, ticket: Ticket) -> Closing {
+        let pipeline = self.pipeline.take();
+        IO.spawn(async move {
+            let _ticket = ticket;
+            Ok(pipeline.context("an earlier write failed")?.await??)
+        })
+    }
+}
+
+// A failed attempt waits for its pipeline, which could otherwise create its file after the clean-up.
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.pieces = None;
+        self.pipeline.take().map(|pipeline| IO.block_on(pipeline));
+    }
+}

@@ -1,0 +1,90 @@
+//! The local file system.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::anyhow;
+
+use super::closing::{Closing, IO, Ticket};
+use super::{Entry, FileSystem, FileWriter};
+use crate::Result;
+
+pub(super) struct Local;
+
+fn text(name: std::ffi::OsString) -> Result<String> {
+    name.into_string().map_err(|name| anyhow!("the name {} is not UTF-8", name.display()))
+}
+
+fn entry(path: &Path) -> Result<Option<Entry>> {
+    match fs::metadata(path) {
+        Ok(found) if found.is_file() => Ok(Some(Entry::File(found.len()))),
+        Ok(found) if found.is_dir() => Ok(Some(Entry::Folder)),
+        Ok(_) => Ok(Some(Entry::Other)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(path.is_symlink().then_some(Entry::Other))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+impl FileSystem for Local {
+    fn working_folder(&self) -> Result<String> {
+        text(std::env::current_dir()?.into())
+    }
+
+    fn entry(&self, path: &str) -> Result<Option<Entry>> {
+        entry(path.as_ref())
+    }
+
+    fn list(&self, path: &str) -> Result<Vec<(String, Entry)>> {
+        let mut children = Vec::new();
+        for child in fs::read_dir(path)? {
+            let child = child?;
+            children.push((text(child.file_name())?, entry(&child.path())?.unwrap_or(Entry::Other)));
+        }
+        Ok(children)
+    }
+
+    fn read(&self, path: &str, range: Range<u64>) -> Result<Box<dyn Read>> {
+        let mut file = File::open(path)?;
+        file.seek(SeekFrom::Start(range.start))?;
+        Ok(Box::new(file.take(range.end - range.start)))
+    }
+
+    fn create(&self, path: &str) -> Result<Box<dyn FileWriter>> {
+        Path::new(path).parent().map_or(Ok(()), fs::create_dir_all)?;
+        Ok(Box::new(File::create_new(path)?))
+    }
+
+    fn make_folders(&self, path: &str) -> Result {
+        Ok(fs::create_dir_all(path)?)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> Result {
+        Ok(fs::rename(from, to)?)
+    }
+
+    fn remove_tree(&self, path: &str) -> Result {
+        Ok(fs::remove_dir_all(path)?)
+    }
+
+    fn sync_folder(&self, path: &str) -> Result {
+        match File::open(path).and_then(|folder| folder.sync_all()) {
+            // Some network file systems cannot, and a drop box may not be opened.
+            Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::PermissionDenied) => Ok(()),
+            synced => Ok(synced?),
+        }
+    }
+}
+
+impl FileWriter for File {
+    fn close(self: Box<Self>, ticket: Ticket) -> Closing {
+        IO.spawn_blocking(move || {
+            let synced = self.sync_data();
+            drop((self, ticket));
+            Ok(synced?)
+        })
+    }
+}

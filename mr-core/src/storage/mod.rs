@@ -1,0 +1,140 @@
+//! Files on local disk and on HDFS, behind one blocking interface.
+
+mod closing;
+mod glob;
+mod hdfs;
+mod local;
+mod location;
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::Context;
+
+pub use closing::{Closings, descriptor_share};
+pub use hdfs::is_transient;
+pub use location::Location;
+
+use self::closing::Window;
+pub(crate) use self::closing::{Closing, Ticket};
+use crate::{Config, Result};
+
+/// What is at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    /// A file of this many bytes.
+    File(u64),
+    /// A folder.
+    Folder,
+    /// A pipe, a device or a broken link.
+    Other,
+}
+
+trait FileSystem: Send + Sync {
+    /// The folder that relative paths start from.
+    fn working_folder(&self) -> Result<String>;
+    fn entry(&self, path: &str) -> Result<Option<Entry>>;
+    fn list(&self, path: &str) -> Result<Vec<(String, Entry)>>;
+    fn read(&self, path: &str, range: Range<u64>) -> Result<Box<dyn Read>>;
+    /// Creates missing parents too.
+    fn create(&self, path: &str) -> Result<Box<dyn FileWriter>>;
+    fn make_folders(&self, path: &str) -> Result;
+    /// Atomic. It never replaces a folder that holds anything.
+    fn rename(&self, from: &str, to: &str) -> Result;
+    fn remove_tree(&self, path: &str) -> Result;
+    /// Makes a folder's entries durable.
+    fn sync_folder(&self, path: &str) -> Result;
+}
+
+/// A file being written.
+pub(crate) trait FileWriter: Write {
+    /// The memory that it may hold until it is closed.
+    fn backlog(&self) -> usize {
+        0
+    }
+
+    /// Starts making the file durable, and holds `ticket` until it is.
+    fn close(self: Box<Self>, ticket: Ticket) -> Closing;
+}
+
+/// The file systems of a run, each connected on first use.
+pub struct Storage {
+    config: Config,
+    remote: Mutex<BTreeMap<String, Arc<dyn FileSystem>>>,
+    window: Window,
+}
+
+impl Storage {
+    /// Storage whose files may hold `closing_memory` bytes while they are being closed.
+    pub fn new(config: Config, closing_memory: usize) -> Storage {
+        Storage { config, remote: Mutex::default(), window: Window::new(closing_memory) }
+    }
+
+    fn file_system(&self, authority: &str) -> Result<Arc<dyn FileSystem>> {
+        if authority.is_empty() {
+            return Ok(Arc::new(local::Local));
+        }
+        let mut remote = self.remote.lock().expect("no panic while connecting");
+        if !remote.contains_key(authority) {
+            let hdfs = hdfs::Hdfs::connect(authority, &self.config);
+            remote.insert(authority.into(), Arc::new(hdfs.with_context(|| format!("cannot reach {authority}"))?));
+        }
+        Ok(remote[authority].clone())
+    }
+
+    fn with<T>(&self, verb: &str, at: &Location, f: impl FnOnce(&dyn FileSystem, &str) -> Result<T>) -> Result<T> {
+        f(&*self.file_system(&at.authority)?, &at.path).with_context(|| format!("cannot {verb} {at}"))
+    }
+
+    /// What is at `location`, if anything.
+    pub fn entry(&self, location: &Location) -> Result<Option<Entry>> {
+        self.with("look at", location, |system, path| system.entry(path))
+    }
+
+    /// The names in a folder, in no order.
+    pub fn list(&self, folder: &Location) -> Result<Vec<(String, Entry)>> {
+        self.with("list", folder, |system, path| system.list(path))
+    }
+
+    /// Streams `range` of a file, or as much of it as the file has.
+    pub fn read(&self, file: &Location, range: Range<u64>) -> Result<Box<dyn Read>> {
+        self.with("read", file, |system, path| system.read(path, range))
+    }
+
+    pub(crate) fn create(&self, file: &Location) -> Result<Box<dyn FileWriter>> {
+        self.with("create", file, |system, path| system.create(path))
+    }
+
+    /// Starts closing a file, once few enough others are closing.
+    pub(crate) fn close(&self, file: Box<dyn FileWriter>) -> Closing {
+        let ticket = self.window.admit(file.backlog());
+        file.close(ticket)
+    }
+
+    /// Waits for the files that are being closed, for at most `patience`.
+    pub fn settle(&self, patience: Duration) {
+        self.window.drain(patience);
+    }
+
+    pub(crate) fn make_folders(&self, folder: &Location) -> Result {
+        self.with("create", folder, |system, path| system.make_folders(path))
+    }
+
+    pub(crate) fn rename(&self, from: &Location, to: &Location) -> Result {
+        let renamed = self.with("create", to, |system, path| system.rename(&from.path, path));
+        // The reply may be what was lost.
+        let happened = || matches!((self.entry(from), self.entry(to)), (Ok(None), Ok(Some(_))));
+        renamed.or_else(|error| if is_transient(&error) && happened() { Ok(()) } else { Err(error) })
+    }
+
+    pub(crate) fn remove_tree(&self, folder: &Location) -> Result {
+        self.with("remove", folder, |system, path| system.remove_tree(path))
+    }
+
+    pub(crate) fn sync_folder(&self, folder: &Location) -> Result {
+        self.with("sync", folder, |system, path| system.sync_folder(path))
+    }
+}

@@ -1,0 +1,198 @@
+//! One attempt at one task, as its mapper or reducer sees it.
+
+mod panic;
+mod spec;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use anyhow::{Context, ensure};
+
+pub use panic::catch_panic;
+pub use spec::{Destination, Failure, FileDestination, JobSpec, Report, StageSpec, TaskInput, TaskSpec};
+
+use crate::counters::Tally;
+use crate::input::Reject;
+use crate::output::{AttemptFiles, OutputFile};
+use crate::shuffle::{Block, Store, Writer};
+use crate::storage::{Closings, Location, Storage};
+use crate::{Config, Counter, DatasetId, Result};
+
+/// What the tasks of one run share within a process.
+pub struct Environment {
+    /// The run's configuration.
+    pub config: Config,
+    /// Its file systems.
+    pub storage: Arc<Storage>,
+    /// Room for shuffle data.
+    pub store: Arc<Store>,
+    /// The working memory of each task.
+    pub task_memory: usize,
+}
+
+/// Lets another thread watch an attempt, and stop it.
+#[derive(Default)]
+pub struct Monitor {
+    progress: AtomicU32,
+    cancelled: AtomicBool,
+}
+
+impl Monitor {
+    /// How much of its input the attempt has read, from 0 to 1.
+    pub fn progress(&self) -> f32 {
+        f32::from_bits(self.progress.load(Ordering::Relaxed))
+    }
+
+    /// Makes the attempt fail when it next reads.
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+}
+
+/// A running task: its counters, its output files, and what it knows of itself.
+pub struct Task {
+    environment: Arc<Environment>,
+    monitor: Arc<Monitor>,
+    index: u32,
+    reduces: bool,
+    tally: Tally,
+    writers: Vec<(DatasetId, Writer)>,
+    files: AttemptFiles,
+    notes: Vec<String>,
+    pub(crate) rejects: Vec<Reject>,
+    pub(crate) input: Option<Location>,
+}
+
+/// What an attempt leaves behind.
+pub struct Finished {
+    /// Its receipt, which holds once `closings` have succeeded.
+    pub report: Report,
+    /// What it wrote to each dataset.
+    pub blocks: Vec<(DatasetId, Vec<Block>)>,
+    /// Its files, on their way to being durable.
+    pub closings: Closings,
+}
+
+impl Task {
+    #[doc(hidden)]
+    pub fn new(spec: &TaskSpec, environment: Arc<Environment>, monitor: Arc<Monitor>) -> Result<Task> {
+        let reduces = matches!(spec.input, TaskInput::Buckets { .. });
+        let part_name = format!("part-{}-{:05}", if reduces { 'r' } else { 'm' }, spec.index);
+        let outputs = &spec.stage.outputs;
+        let writer = |to| Writer::new(to, &environment.store, environment.task_memory / 2 / outputs.len());
+        Ok(Task {
+            writers: outputs.iter().map(|(dataset, destination)| (*dataset, writer(destination))).collect(),
+            files: AttemptFiles::new(&environment, &spec.stage.files, spec.attempt, part_name)?,
+            environment,
+            monitor,
+            index: spec.index,
+            reduces,
+            tally: Tally::default(),
+            notes: Vec::new(),
+            rejects: Vec::new(),
+            input: None,
+        })
+    }
+
+    /// Adds to a counter.
+    #[inline]
+    pub fn count(&mut self, counter: Counter, amount: u64) {
+        self.tally.add(counter, amount);
+    }
+
+    /// Adds a line to the run's closing summary.
+    pub fn note(&mut self, line: impl Into<String>) {
+        self.notes.push(line.into());
+    }
+
+    /// The task's number in its stage.
+    pub fn index(&self) -> u32 {
+        self.index
+    }
+
+    /// The file that the current row came from, in a map over files.
+    pub fn input_file(&self) -> Option<&Location> {
+        self.input.as_ref()
+    }
+
+    /// The run's configuration, with what the user set by `-D`.
+    pub fn config(&self) -> &Config {
+        &self.environment.config
+    }
+
+    /// The run's file systems.
+    pub fn storage(&self) -> &Arc<Storage> {
+        &self.environment.storage
+    }
+
+    /// How many bytes the mapper or reducer may hold, within the run's memory budget.
+    pub fn memory(&self) -> usize {
+        self.environment.task_memory / if self.reduces { 4 } else { 2 }
+    }
+
+    /// This task's file in the side output `name`, a folder within the output: `OUT/name/part-r-00000`. It is created
+    /// on first use, and closed with the task.
+    #[inline]
+    pub fn side(&mut self, name: &str) -> Result<&mut OutputFile> {
+        self.files.side(name)
+    }
+
+    /// This task's part file, `OUT/part-r-00000`, which a [`Text`](crate::output::Text) sink writes too.
+    #[inline]
+    pub fn part(&mut self) -> Result<&mut OutputFile> {
+        self.files.side("")
+    }
+
+    /// Starts a file at `path` within the output, which no other task may write. Hand it to [`close`](Self::close).
+    pub fn create(&mut self, path: &str) -> Result<OutputFile> {
+        self.files.create(path)
+    }
+
+    /// Completes a file. It does not wait for the disk or the network.
+    pub fn close(&mut self, file: OutputFile) -> Result {
+        self.files.close(file)
+    }
+
+    /// Says how much of the input has been read, from 0 to 1, and fails if the task was cancelled. A source calls it
+    /// every megabyte or so.
+    pub fn advance(&self, progress: f32) -> Result {
+        self.monitor.progress.store(progress.to_bits(), Ordering::Relaxed);
+        self.check_cancelled()
+    }
+
+    #[inline]
+    pub(crate) fn check_cancelled(&self) -> Result {
+        ensure!(!self.monitor.cancelled.load(Ordering::Relaxed), "the task was cancelled");
+        Ok(())
+    }
+
+    pub(crate) fn sort_memory(&self) -> usize {
+        self.environment.task_memory / 4
+    }
+
+    pub(crate) fn store(&self) -> &Arc<Store> {
+        &self.environment.store
+    }
+
+    pub(crate) fn files(&mut self) -> &mut AttemptFiles {
+        &mut self.files
+    }
+
+    #[inline(always)]
+    pub(crate) fn writer(&mut self, dataset: DatasetId) -> Result<&mut Writer> {
+        let found = self.writers.iter_mut().find(|(known, _)| *known == dataset);
+        Ok(&mut found.context("a record was sent to a dataset that the stage does not name with `also`")?.1)
+    }
+
+    #[doc(hidden)]
+    pub fn finish(mut self) -> Result<Finished> {
+        let mut report = Report { rejects: self.rejects, notes: self.notes, ..Report::default() };
+        let mut blocks = Vec::new();
+        for (dataset, writer) in self.writers {
+            blocks.push((dataset, writer.finish(dataset, &mut self.tally, &mut report)?));
+        }
+        let closings = self.files.finish(&mut self.tally, &mut report)?;
+        report.counters = self.tally.totals();
+        Ok(Finished { report, blocks, closings })
+    }
+}
