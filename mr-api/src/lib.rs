@@ -1,1 +1,42 @@
-//! x
+//! Write a MapReduce job, and get a program that runs it.
+//!
+//! A [`Mapper`] turns rows into records and a [`Reducer`] turns groups of records into more. A [`Job`] joins them in a
+//! [`Plan`], from a source such as [`Lines`](input::Lines), through a [`Dataset`], to a sink such as
+//! [`Text`](output::Text). [`main`] makes a command of it. A [`Driver`] runs several jobs, or one in a loop.
+//!
+//! ```no_run
+#![doc = include_str!("../../examples/wordcount.rs")]
+//! ```
+
+mod driver;
+mod engine;
+mod options;
+mod program;
+mod report;
+
+pub use anyhow::{Context, anyhow, bail, ensure};
+pub use driver::{Driver, Run};
+pub use mr_core::{
+    Combiner, Config, Counter, Counters, Dataset, Emit, Fold, Hashed, Job, Mapper, Partitioner, Placement, Plan,
+    Ranges, Reducer, Ref, Result, Serde, Sink, SinkWriter, Source, Splits, Stage, Sum, Task, Values, input, output,
+    storage, test, types, words,
+};
+pub use mr_worker::Catalog;
+pub use program::{Program, hadoop_arguments, main};
+
+/// What most jobs need.
+pub mod prelude {
+    pub use clap::Args;
+    pub use serde::{Deserialize, Serialize};
+
+    pub use crate::input::{BadRow, Column, Kind, Lines, Row, RowFormat, Rows};
+    pub use crate::output::Text;
+    pub use crate::{
+        Catalog, Combiner, Counter, Dataset, Driver, Emit, Fold, Hashed, Job, Mapper, Partitioner, Plan, Program,
+        Ranges, Reducer, Result, Run, Serde, Sum, Task, Values, words,
+    };
+}
+
+/// It reuses memory, and asks for huge pages: touching fresh small ones can cost more than a job's own work.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -50,6 +50,14 @@ impl Codec {
         }
     }
 
+    /// What [`named`](Self::named) takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Codec::None => "none",
+            Codec::Gzip => "gzip",
+        }
+    }
+
     pub(crate) fn extension(self) -> &'static str {
         match self {
             Codec::None => "",

@@ -33,7 +33,7 @@ impl Counter {
     /// Bytes written to the output, before compression.
     pub const BYTES_WRITTEN: Counter = Counter::new("Output", "bytes");
 
-    /// Names a counter.
+    /// Names a counter. The closing summary shows it, unless its group starts with `_`.
     pub const fn new(group: &'static str, name: &'static str) -> Self {
         Counter { group, name }
     }
@@ -64,6 +64,17 @@ impl Counters {
     /// Each group's name and totals.
     pub fn groups(&self) -> impl Iterator<Item = (&str, &BTreeMap<String, u64>)> {
         self.0.iter().map(|(group, totals)| (group.as_str(), totals))
+    }
+
+    /// Whether `group` is one that the engine counts in.
+    pub fn is_built_in(group: &str) -> bool {
+        [Counter::ROWS_READ, Counter::RECORDS_SENT, Counter::FILES_WRITTEN].iter().any(|ours| ours.group == group)
+    }
+
+    /// Whether two attempts counted the same, apart from what follows from their memory.
+    pub fn agree_with(&self, other: &Counters) -> bool {
+        let matters = |(group, _): &(&str, _)| *group != Counter::RECORDS_SENT.group;
+        self.groups().filter(matters).eq(other.groups().filter(matters))
     }
 
     fn add_named(&mut self, group: &str, name: &str, amount: u64) {

@@ -58,6 +58,11 @@ impl DatasetId {
         DatasetId(u64::from(job + 1) << 32 | u64::from(index))
     }
 
+    /// Whether it ends with its job.
+    pub fn is_planned(self) -> bool {
+        self.0 >> 32 != 0
+    }
+
     /// The `index`th that the driver made.
     pub const fn held(index: u32) -> DatasetId {
         DatasetId(index as u64)
@@ -73,6 +78,8 @@ pub struct DatasetSpec {
     pub order: Order,
     /// The number of its parts, if the job fixes it.
     pub parts: Option<u32>,
+    /// Whether `--reducers` leaves it alone.
+    pub internal: bool,
     /// A dataset whose layout it shares.
     pub like: Option<DatasetId>,
 }
@@ -102,7 +109,7 @@ impl<K, V, G, P: Clone> Clone for Dataset<K, V, G, P> {
 impl<K: Key, V: Data, G: PrefixOf<K>, P: Placement<G>> Dataset<K, V, G, P> {
     #[doc(hidden)]
     pub fn new(id: DatasetId, placement: P, holders: Arc<()>) -> Self {
-        let spec = DatasetSpec { id, order: P::ORDER, parts: None, like: None };
+        let spec = DatasetSpec { id, order: P::ORDER, parts: None, internal: false, like: None };
         Dataset { spec, placement, holders, types: PhantomData }
     }
 
@@ -112,8 +119,14 @@ impl<K: Key, V: Data, G: PrefixOf<K>, P: Placement<G>> Dataset<K, V, G, P> {
         self
     }
 
-    /// Places groups exactly as `other` does, so that the two can be reduced together. `other` is written first, and
-    /// must still exist when this one is first written.
+    /// Lets the number of parts follow the input's size, whatever `--reducers` says: they will not become files.
+    pub fn internal(mut self) -> Self {
+        self.spec.internal = true;
+        self
+    }
+
+    /// Places groups exactly as `other` does, so that the two can be reduced together. `other` is written in the
+    /// same job, or an earlier one.
     pub fn like<K2, V2>(mut self, other: &Dataset<K2, V2, G, P>) -> Self {
         self.spec.like = Some(other.spec.id);
         self

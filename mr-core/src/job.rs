@@ -1,5 +1,6 @@
 //! The traits that a job's author implements, and the two that the engine hands to them.
 
+use std::marker::PhantomData;
 use std::ops::AddAssign;
 
 use crate::types::{Data, Key, Lend, Own, PrefixOf, Ref, Wire};
@@ -77,6 +78,36 @@ impl<V: Own + AddAssign> Combiner<V> for Sum {
     fn combine(&self, total: &mut V, value: V::Ref<'_>) -> Result {
         *total += V::own(value);
         Ok(())
+    }
+}
+
+/// A reducer that folds each key's values with a combiner, and emits the key with its total.
+pub struct Fold<K, V, C> {
+    combiner: C,
+    types: PhantomData<(K, V)>,
+}
+
+impl<K, V, C> Fold<K, V, C> {
+    /// Folds with `combiner`.
+    pub fn new(combiner: C) -> Self {
+        Fold { combiner, types: PhantomData }
+    }
+}
+
+impl<K: Key, V: Data + Own, C: Combiner<V>> Reducer for Fold<K, V, C> {
+    type Key = K;
+    type Group = K;
+    type Value = V;
+    type OutKey = K;
+    type OutValue = V;
+
+    #[inline]
+    fn reduce(&mut self, key: K::Ref<'_>, values: &mut impl Values<K, V>, out: &mut impl Emit<K, V>) -> Result {
+        let Some(mut total) = values.next()?.map(V::own) else { return Ok(()) };
+        while let Some(value) = values.next()? {
+            self.combiner.combine(&mut total, value)?;
+        }
+        out.emit(key, total.lend())
     }
 }
 

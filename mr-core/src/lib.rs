@@ -26,7 +26,7 @@ pub use config::Config;
 pub use counters::{Counter, Counters};
 pub use dataset::{Combining, Dataset, DatasetId, DatasetSpec, Hashed, Placement, Ranges};
 pub use ends::{Sink, SinkWriter, Source, Splits};
-pub use job::{Combiner, Emit, Job, Mapper, Partitioner, Reducer, Sum, Values};
+pub use job::{Combiner, Emit, Fold, Job, Mapper, Partitioner, Reducer, Sum, Values};
 pub use plan::{Plan, Rebuild, Stage};
 pub use scan::words;
 pub use task::Task;

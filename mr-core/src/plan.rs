@@ -86,7 +86,14 @@ impl Plan {
     fn add<Code>(&mut self, reads: Vec<DatasetSpec>, body: impl Body + 'static) -> &mut Stage {
         let path = std::any::type_name::<Code>().split('<').next().unwrap_or_default();
         let name = path.rsplit("::").next().unwrap_or_default();
-        self.stages.push_mut(Stage { name, reads, writes: Vec::new(), folder: None, body: Box::new(body) })
+        self.stages.push_mut(Stage {
+            name,
+            reads,
+            writes: Vec::new(),
+            folder: None,
+            whole: false,
+            body: Box::new(body),
+        })
     }
 }
 
@@ -102,6 +109,8 @@ pub struct Stage {
     pub writes: Vec<DatasetSpec>,
     #[doc(hidden)]
     pub folder: Option<String>,
+    #[doc(hidden)]
+    pub whole: bool,
     body: Box<dyn Body>,
 }
 
@@ -121,6 +130,12 @@ impl Stage {
     /// itself, and other stages share the folder of the job's last stage that has one.
     pub fn output(&mut self, folder: &str) -> &mut Self {
         self.folder = Some(folder.into());
+        self
+    }
+
+    /// Has one reducer see every part of its input, in order.
+    pub fn in_one_task(&mut self) -> &mut Self {
+        self.whole = true;
         self
     }
 

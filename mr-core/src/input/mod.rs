@@ -13,7 +13,7 @@ mod time;
 pub use file::encoding_named;
 pub use lines::Lines;
 pub use reject::{BadRow, Reject, RejectLimit};
-pub use rows::{Column, Kind, Row, RowFormat, Rows};
+pub use rows::{Column, Kind, Row, RowFormat, Rows, parse_integer};
 pub use time::{NotATime, Time};
 
 use crate::Config;

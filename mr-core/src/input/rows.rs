@@ -212,8 +212,9 @@ impl<'r> Row<'r> {
     }
 }
 
+/// A whole number as [`Row::integer`] reads it.
 #[inline(always)]
-pub(super) fn parse_integer(text: &[u8]) -> Option<i64> {
+pub fn parse_integer(text: &[u8]) -> Option<i64> {
     let (sign, digits) = match text {
         [b'-', digits @ ..] => (-1, digits),
         [b'+', digits @ ..] | digits => (1, digits),

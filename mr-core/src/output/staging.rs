@@ -117,7 +117,7 @@ impl Staging {
     }
 
     /// Removes whatever was not published.
-    pub fn clean_up(self, storage: &Storage) -> Result {
+    pub fn clean_up(&self, storage: &Storage) -> Result {
         storage.remove_tree(&self.root)
     }
 

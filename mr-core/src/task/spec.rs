@@ -38,6 +38,18 @@ pub struct StageSpec {
     pub files: FileDestination,
 }
 
+impl StageSpec {
+    /// Whether it only samples, and nothing that it does counts.
+    pub fn is_trial(&self) -> bool {
+        matches!(self.files, FileDestination::Nowhere)
+    }
+
+    /// The datasets whose records it keeps.
+    pub fn kept(&self) -> impl Iterator<Item = DatasetId> {
+        self.outputs.iter().filter(|(_, to)| matches!(to, Destination::Blocks(_))).map(|(dataset, _)| *dataset)
+    }
+}
+
 /// What becomes of the records that a stage writes to a dataset.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Destination {

@@ -1,0 +1,115 @@
+//! ID merge: a driver that runs jobs in a loop, and holds datasets between them.
+//!
+//! [`read`] links the ids that share a number, [`components`] gives linked ids one label, and [`write`] gathers each
+//! label's lines for [`person`] to merge or hold.
+
+mod components;
+mod id;
+mod numbers;
+mod person;
+mod read;
+mod record;
+mod suspects;
+mod write;
+
+use mr_api::prelude::*;
+use mr_api::storage::{Entry, Storage};
+use mr_api::{Context, ensure};
+
+use self::record::{Fact, Rules};
+
+/// The counters that the summary shows.
+const GROUP: &str = "Merge";
+
+/// Facts by the key of an id.
+type Facts = Dataset<Vec<u8>, Fact, Vec<u8>, Hashed>;
+
+/// Merges the records that share a number or an id into one line for each person
+///
+/// A record is `id:number number ...`. Tonight's output is tomorrow's --history.
+#[derive(Args)]
+pub struct IdMerge {
+    /// Tonight's records: files, folders, globs or a comma list of them
+    increment: String,
+    /// The folder to create
+    output: String,
+    /// The last run's output; leave it out on the first night
+    #[arg(long, value_name = "DIR")]
+    history: Option<String>,
+    /// Holds a record or a group with this many numbers or ids, instead of merging it; 0 holds nothing
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    threshold: usize,
+    /// More numbers that link nobody: a comma list, or a local file with one on each line
+    #[arg(long, value_name = "LIST|@FILE", allow_hyphen_values = true)]
+    placeholders: Vec<String>,
+}
+
+impl Driver for IdMerge {
+    const NAME: &str = "id-merge";
+
+    fn jobs(catalog: &mut Catalog) {
+        components::jobs(catalog.add::<read::Read>().add::<write::Write>().add::<suspects::NameSuspects>());
+    }
+
+    fn drive(self, run: &mut Run<'_>) -> Result {
+        let threshold = if self.threshold == 0 { usize::MAX } else { self.threshold };
+        let rules = Rules { threshold, placeholders: self.placeholders()? };
+        let (aliases, held) = (self.in_history("_aliases", run.storage())?, self.in_history("_held", run.storage())?);
+        let IdMerge { increment, output, history, .. } = self;
+
+        let (facts, edges): (Facts, _) = (run.dataset(Hashed).internal(), run.dataset(Hashed).internal());
+        let read = read::Read {
+            increment,
+            history,
+            aliases,
+            held,
+            output: output.clone(),
+            rules: rules.clone(),
+            facts: facts.clone(),
+            edges: edges.clone(),
+        };
+        let counters = run.job(read)?;
+        let (labels, rounds) = components::label(run, edges, counters, &facts)?;
+        run.note(format!("Rounds: {rounds}"));
+
+        let suspects = run.dataset(Hashed).internal();
+        let counters = run.job(write::Write { labels, facts, rules, suspects: suspects.clone(), output })?;
+        if counters.get(person::GROUPS_HELD) > 0 {
+            run.job(suspects::NameSuspects(suspects))?;
+        }
+        if counters.get(write::RECORDS_HELD) > 0 {
+            run.note("The records in _held/ are tried again each night: mend them, or give --placeholders");
+        }
+        Ok(())
+    }
+}
+
+impl IdMerge {
+    fn placeholders(&self) -> Result<Vec<Vec<u8>>> {
+        let mut all = Vec::new();
+        for given in &self.placeholders {
+            let text = match given.strip_prefix('@') {
+                Some(file) => std::fs::read(file).with_context(|| format!("cannot read the placeholders in {file}"))?,
+                None => given.replace(',', " ").into(),
+            };
+            ensure!(!text.contains(&0), "the placeholders in {given} are UTF-16; save them as UTF-8");
+            all.extend(words(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text)).map(<[u8]>::to_vec));
+        }
+        all.sort();
+        Ok(all)
+    }
+
+    /// The side outputs `name` of the history. One that is given as its part files has them beside those.
+    fn in_history(&self, name: &str, storage: &Storage) -> Result<Vec<String>> {
+        let mut folders = std::collections::BTreeSet::new();
+        for (location, entry) in self.history.as_ref().map_or(Ok(Vec::new()), |paths| storage.matches(paths))? {
+            let is_part = location.name().starts_with("part-r-");
+            folders.extend(if entry == Entry::Folder { Some(location) } else { location.parent().filter(|_| is_part) });
+        }
+        let mut found = Vec::new();
+        for side in folders.iter().map(|folder| folder.join(name)) {
+            found.extend(storage.entry(&side)?.map(|_| side.uri()));
+        }
+        Ok(found)
+    }
+}

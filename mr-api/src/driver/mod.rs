@@ -1,0 +1,177 @@
+//! The driver's side of a run: it plans jobs, hands their stages to an engine, keeps the receipts, and publishes.
+
+mod layout;
+mod outputs;
+mod receipts;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, bail, ensure};
+use mr_core::input::RejectLimit;
+use mr_core::storage::Storage;
+use mr_core::task::{Environment, JobSpec};
+use mr_core::types::{Data, Key, PrefixOf, to_wire};
+use mr_core::{Config, Counters, Dataset, DatasetId, Job, Placement, Result};
+use mr_worker::Catalog;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use self::layout::Laid;
+use self::outputs::Outputs;
+use self::receipts::Receipts;
+use crate::engine::{Engine, Update};
+use crate::options;
+use crate::report::{Cancelled, Reporter, Summary};
+
+/// Plain code that runs jobs and reads their counters. Its fields are its command-line arguments.
+pub trait Driver: clap::Args {
+    /// What users type to start it.
+    const NAME: &str;
+
+    /// Adds every job that it may run.
+    fn jobs(catalog: &mut Catalog);
+
+    /// Does the work. What the jobs wrote is published when it returns `Ok`, and removed otherwise.
+    fn drive(self, run: &mut Run<'_>) -> Result;
+}
+
+/// One run of a [`Driver`].
+pub struct Run<'p> {
+    engine: Box<dyn Engine>,
+    environment: Arc<Environment>,
+    threads: usize,
+    catalog: &'p Catalog,
+    reporter: &'p mut Reporter,
+    summary: &'p mut Summary,
+    cancelled: Arc<AtomicBool>,
+    jobs: u32,
+    /// For each dataset that the driver made, a count of its handles, until they are all dropped.
+    held: Vec<Option<Arc<()>>>,
+    laid: BTreeMap<DatasetId, Laid>,
+    receipts: Receipts,
+    outputs: Outputs,
+}
+
+impl<'p> Run<'p> {
+    pub(crate) fn new(
+        engine: Box<dyn Engine>,
+        environment: Arc<Environment>,
+        threads: usize,
+        catalog: &'p Catalog,
+        reporter: &'p mut Reporter,
+        summary: &'p mut Summary,
+    ) -> Result<Run<'p>> {
+        let cancelled = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM] {
+            // A second signal does not wait for the clean-up.
+            signal_hook::flag::register_conditional_shutdown(signal, 1, cancelled.clone())?;
+            signal_hook::flag::register(signal, cancelled.clone())?;
+        }
+        reporter.begin(engine.id());
+        Ok(Run {
+            receipts: Receipts::new(RejectLimit::of(&environment.config)?),
+            outputs: Outputs::new(environment.storage.clone()),
+            engine,
+            environment,
+            threads,
+            catalog,
+            reporter,
+            summary,
+            cancelled,
+            jobs: 0,
+            held: Vec::new(),
+            laid: BTreeMap::new(),
+        })
+    }
+
+    /// Runs a job to its end, and returns its counters.
+    pub fn job<J: Job>(&mut self, job: J) -> Result<Counters> {
+        let (parameters, reducers) = (to_wire(&job)?, options::reducers(self.config())?);
+        let spec = Arc::new(JobSpec { name: J::NAME.into(), parameters, serial: self.jobs, reducers });
+        self.jobs += 1;
+        self.receipts.begin_job();
+        self.reporter.begin_job(J::NAME);
+        self.submit(&spec)?;
+        // The job may hold the last handles of datasets, which can then go as soon as its stages have read them.
+        drop(job);
+        self.release_unheld()?;
+        self.settle()?;
+        self.reporter.progress(1.0, 1.0);
+        self.receipts.end_job()
+    }
+
+    /// A new dataset that outlasts jobs. Give clones of it to the jobs that write it, and then to those that read it.
+    /// It is freed when the last is dropped.
+    pub fn dataset<K: Key, V: Data, G: PrefixOf<K>, P: Placement<G>>(&mut self, placement: P) -> Dataset<K, V, G, P> {
+        let handles = Arc::new(());
+        self.held.push(Some(handles.clone()));
+        Dataset::new(DatasetId::held(self.held.len() as u32 - 1), placement, handles)
+    }
+
+    /// Publishes the outputs written so far, so that later jobs can read them as files. They stay if the run fails.
+    pub fn publish(&mut self) -> Result {
+        self.check_cancelled()?;
+        self.outputs.publish(self.receipts.take_files(), &mut self.summary.outputs)
+    }
+
+    /// Adds a line to the closing summary.
+    pub fn note(&mut self, line: impl Into<String>) {
+        self.summary.notes.push(line.into());
+    }
+
+    /// The configuration, with what the user set by `-D`.
+    pub fn config(&self) -> &Config {
+        &self.environment.config
+    }
+
+    /// The file systems.
+    pub fn storage(&self) -> &Storage {
+        &self.environment.storage
+    }
+
+    fn release_unheld(&mut self) -> Result {
+        for (index, handles) in self.held.iter_mut().enumerate() {
+            if handles.take_if(|handles| Arc::strong_count(handles) == 1).is_some() {
+                self.engine.release(DatasetId::held(index as u32))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_cancelled(&self) -> Result {
+        ensure!(!self.cancelled.load(Ordering::Relaxed), Cancelled);
+        Ok(())
+    }
+
+    /// Waits until every stage submitted so far has all its receipts.
+    fn settle(&mut self) -> Result {
+        while !self.receipts.is_settled() {
+            self.check_cancelled()?;
+            match self.engine.next()? {
+                Update::Won { stage, task, attempt, report } => self.receipts.accept(stage, task, attempt, report)?,
+                Update::Settled(stages) => self.receipts.settle(stages),
+                Update::Failed { stage, task, host, message } => {
+                    bail!("{} failed on {host}: {message}", self.receipts.task_name(stage, task))
+                }
+                Update::Progress(running) => {
+                    let [map, reduce] = self.receipts.progress(&running);
+                    self.reporter.progress(map, reduce);
+                }
+            }
+            self.receipts.check_rejects(&self.environment.storage)?;
+        }
+        Ok(())
+    }
+
+    /// Publishes if all went well, and cleans up in any case.
+    pub(crate) fn end(mut self, outcome: Result) -> Result {
+        let outcome = outcome.and_then(|()| self.publish());
+        self.engine.stop();
+        self.receipts.summarise(self.summary);
+        if let Err(error) = self.outputs.clean_up().context("temporary files were left behind") {
+            self.summary.notes.push(format!("{error:#}"));
+        }
+        outcome
+    }
+}

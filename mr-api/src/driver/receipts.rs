@@ -1,0 +1,181 @@
+//! The receipt that counts for each task of a run, and all that is concluded from them.
+
+use std::fmt::Write;
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{bail, ensure};
+use mr_core::input::{Reject, RejectLimit};
+use mr_core::shuffle::Sample;
+use mr_core::storage::Storage;
+use mr_core::task::{FileDestination, Report, StageSpec};
+use mr_core::{Counter, Counters, DatasetId, Result};
+
+use super::outputs::Files;
+use crate::report::Summary;
+
+struct Stage {
+    name: &'static str,
+    spec: Arc<StageSpec>,
+    /// The attempt that won each task, and its report.
+    tasks: Vec<Option<(u64, Report)>>,
+}
+
+impl Stage {
+    fn reports(&self) -> impl Iterator<Item = &Report> {
+        self.tasks.iter().flatten().map(|(_, report)| report)
+    }
+
+    fn total(&self, counter: Counter) -> u64 {
+        self.reports().map(|report| report.counters.get(counter)).sum()
+    }
+}
+
+pub(super) struct Receipts {
+    stages: Vec<Stage>,
+    settled: u32,
+    /// The first stage of the current job.
+    job_start: usize,
+    /// How many maps and reducers the current job has, submitted or not.
+    planned: [usize; 2],
+    reject_limit: RejectLimit,
+    rejected: u64,
+}
+
+impl Receipts {
+    pub fn new(reject_limit: RejectLimit) -> Receipts {
+        Receipts { stages: Vec::new(), settled: 0, job_start: 0, planned: [0; 2], reject_limit, rejected: 0 }
+    }
+
+    pub fn begin_job(&mut self) {
+        self.job_start = self.stages.len();
+    }
+
+    pub fn expect(&mut self, maps: usize, reducers: usize) {
+        self.planned = [maps, reducers];
+    }
+
+    /// Returns the new stage's number.
+    pub fn add(&mut self, name: &'static str, spec: Arc<StageSpec>, tasks: usize) -> usize {
+        self.stages.push(Stage { name, spec, tasks: std::iter::repeat_with(|| None).take(tasks).collect() });
+        self.stages.len() - 1
+    }
+
+    pub fn accept(&mut self, number: u32, task: u32, attempt: u64, report: Report) -> Result {
+        let stage = &mut self.stages[number as usize];
+        let slot = &mut stage.tasks[task as usize];
+        let rejects =
+            |report: &Report| if stage.spec.is_trial() { 0 } else { report.counters.get(Counter::ROWS_REJECTED) };
+        self.rejected += rejects(&report);
+        if let Some((_, old)) = slot {
+            self.rejected -= rejects(old);
+            ensure!(
+                number as usize >= self.job_start || old.counters.agree_with(&report.counters),
+                "a task of {} had to run again and counted differently, after the driver had read its job's counters",
+                stage.name
+            );
+        }
+        *slot = Some((attempt, report));
+        Ok(())
+    }
+
+    pub fn settle(&mut self, stages: u32) {
+        self.settled = stages;
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.settled as usize == self.stages.len()
+    }
+
+    /// What the trial runs with these numbers found.
+    pub fn take_samples(&mut self, stages: Range<usize>) -> Vec<Sample> {
+        let reports = self.stages[stages].iter_mut().flat_map(|stage| stage.tasks.iter_mut().flatten());
+        reports.filter_map(|(_, report)| report.sample.take()).collect()
+    }
+
+    fn real(&self, from: usize) -> impl Iterator<Item = &Stage> {
+        self.stages[from..].iter().filter(|stage| !stage.spec.is_trial())
+    }
+
+    pub fn task_name(&self, stage: u32, task: u32) -> String {
+        let Stage { name, spec, .. } = &self.stages[stage as usize];
+        let (trial, kind) =
+            (if spec.is_trial() { "trial " } else { "" }, if spec.inputs.is_empty() { "map" } else { "reduce" });
+        format!("{trial}{kind} task {task} ({name})")
+    }
+
+    /// How far the current job's maps are, and its reducers, from 0 to 1.
+    pub fn progress(&self, running: &[(u32, f32)]) -> [f32; 2] {
+        let mut done = [0.0; 2];
+        for (number, stage) in
+            self.stages.iter().enumerate().skip(self.job_start).filter(|(_, stage)| !stage.spec.is_trial())
+        {
+            let partly: f32 = running.iter().filter(|(of, _)| *of as usize == number).map(|(_, part)| part).sum();
+            let share = (stage.reports().count() as f32 + partly) / stage.tasks.len() as f32;
+            done[usize::from(!stage.spec.inputs.is_empty())] += share.min(1.0);
+        }
+        [0, 1].map(|kind| (done[kind] / self.planned[kind] as f32).min(1.0))
+    }
+
+    /// Fails once there are too many bad rows, and the first of them in input order is known.
+    pub fn check_rejects(&self, storage: &Storage) -> Result {
+        if self.rejected == 0 {
+            return Ok(());
+        }
+        let guilty = || self.real(0).filter(|stage| stage.reports().any(|report| !report.rejects.is_empty()));
+        let complete =
+            || self.real(0).all(|stage| !stage.spec.inputs.is_empty() || stage.tasks.iter().all(Option::is_some));
+        let read = complete().then(|| guilty().map(|stage| stage.total(Counter::ROWS_READ)).sum());
+        if !self.reject_limit.is_exceeded(self.rejected, read) {
+            return Ok(());
+        }
+        let leading = guilty().flat_map(|stage| &stage.tasks).map_while(Option::as_ref);
+        let shown: Vec<&Reject> = leading.flat_map(|(_, report)| &report.rejects).take(Reject::SHOWN).collect();
+        if shown.is_empty() {
+            return Ok(());
+        }
+        let mut message = match self.rejected {
+            1 => "a bad row".into(),
+            count => format!("at least {count} bad rows"),
+        };
+        write!(message, ", and --max-rejects is {}:", self.reject_limit)?;
+        shown.iter().try_for_each(|reject| write!(message, "\n  {}", reject.describe(storage)))?;
+        if let Some(cause) = shown.iter().find_map(|reject| reject.likely_cause()) {
+            write!(message, "\nLikely cause: {cause}.")?;
+        }
+        bail!("{message}\nTo set bad rows aside in the output's _rejected/ and go on, give --max-rejects N or P%.")
+    }
+
+    /// Checks that every reducer got all that was sent to it, and returns the job's counters.
+    pub fn end_job(&self) -> Result<Counters> {
+        let mut counters = Counters::default();
+        for stage in self.real(self.job_start) {
+            let is_read = |(dataset, _): &&(DatasetId, u64)| stage.spec.inputs.contains(dataset);
+            let sent = self.real(0).flat_map(Stage::reports).flat_map(|report| &report.sent).filter(is_read);
+            let (sent, received): (u64, u64) =
+                (sent.map(|(_, count)| count).sum(), stage.total(Counter::RECORDS_RECEIVED));
+            ensure!(sent == received, "{sent} records were sent to {}, and it received {received}", stage.name);
+            stage.reports().for_each(|report| counters.merge(&report.counters));
+        }
+        Ok(counters)
+    }
+
+    pub fn take_files(&mut self) -> Vec<Files> {
+        let mut files = Vec::new();
+        for Stage { spec, tasks, .. } in &mut self.stages {
+            if let FileDestination::Staged(root) = &spec.files {
+                let of_task =
+                    |(attempt, report): &mut (u64, Report)| (root.clone(), *attempt, std::mem::take(&mut report.files));
+                files.extend(tasks.iter_mut().flatten().map(of_task));
+            }
+        }
+        files
+    }
+
+    pub fn summarise(&self, summary: &mut Summary) {
+        for report in self.real(0).flat_map(Stage::reports) {
+            summary.counters.merge(&report.counters);
+            summary.notes.extend(report.notes.iter().cloned());
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Local mode: the scheduler on the driver's thread, one pool of threads as its worker, and blocks handed over in memory.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam::channel::{Receiver, Sender, unbounded};
+use mr_core::shuffle::Block;
+use mr_core::task::{Environment, Monitor, StageSpec, TaskInput, TaskSpec};
+use mr_core::{DatasetId, Result};
+use mr_master::scheduler::{AttemptId, Effect, Event, Holder, Inputs, Outcome, Policy, Scheduler, StageOrder, TaskId};
+use mr_worker::{Catalog, News, Pool, Work};
+
+use super::{Engine, PULSE, Update};
+
+/// How long cancelled attempts get to stop. One that is stuck in user code ends with the process.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Local {
+    id: String,
+    scheduler: Scheduler,
+    pool: Pool,
+    environment: Arc<Environment>,
+    stages: Vec<(Arc<StageSpec>, Vec<TaskInput>)>,
+    running: BTreeMap<AttemptId, (u32, Arc<Monitor>)>,
+    blocks: BTreeMap<(DatasetId, AttemptId), Vec<Arc<Block>>>,
+    news: (Sender<(AttemptId, News)>, Receiver<(AttemptId, News)>),
+    updates: VecDeque<Update>,
+    next_pulse: Instant,
+}
+
+impl Local {
+    pub fn new(environment: Arc<Environment>, threads: usize, catalog: &Catalog) -> Result<Local> {
+        let mut scheduler = Scheduler::new(0);
+        scheduler.handle(Event::Join { worker: 0, host: String::new(), slots: threads as u32 });
+        scheduler.handle(Event::Open(0, Policy { max_attempts: 4, speculate: false }));
+        Ok(Local {
+            id: format!("job_local{}_0001", std::process::id()),
+            scheduler,
+            pool: Pool::new(threads, catalog)?,
+            environment,
+            stages: Vec::new(),
+            running: BTreeMap::new(),
+            blocks: BTreeMap::new(),
+            news: unbounded(),
+            updates: VecDeque::new(),
+            next_pulse: Instant::now() + PULSE,
+        })
+    }
+
+    /// Passes `event` to the scheduler. `verdict` is what to tell the driver if it decides a task.
+    fn handle(&mut self, event: Event, mut verdict: Option<Update>) {
+        for effect in self.scheduler.handle(event) {
+            match effect {
+                Effect::Start { on, task, inputs } => self.start(on.attempt, task, &inputs),
+                Effect::Discard(Holder { attempt, .. }) => {
+                    self.running.get(&attempt).inspect(|(_, monitor)| monitor.cancel());
+                }
+                Effect::Release(_, dataset) => self.blocks.retain(|(held, _), _| held.0 != dataset),
+                Effect::Won(..) | Effect::Failed(_) => self.updates.extend(verdict.take()),
+                Effect::Settled { stages, .. } => self.updates.push_back(Update::Settled(stages)),
+                Effect::Dismiss(_) => unreachable!("no time passes here"),
+            }
+        }
+    }
+
+    fn start(&mut self, attempt: AttemptId, task: TaskId, inputs: &Inputs) {
+        let (stage, tasks) = &self.stages[task.stage as usize];
+        let mut blocks = Vec::new();
+        for (&dataset, holders) in stage.inputs.iter().zip(inputs.iter()) {
+            blocks.extend(holders.iter().flat_map(|holder| &self.blocks[&(dataset, holder.attempt)]).cloned());
+        }
+        let (monitor, news) = (Arc::<Monitor>::default(), self.news.0.clone());
+        self.running.insert(attempt, (task.stage, monitor.clone()));
+        self.pool.start(Work {
+            spec: TaskSpec {
+                stage: stage.clone(),
+                index: task.task,
+                attempt,
+                input: tasks[task.task as usize].clone(),
+            },
+            environment: self.environment.clone(),
+            monitor,
+            input: Box::new(|| Ok(blocks)),
+            tell: Box::new(move |what| drop(news.send((attempt, what)))),
+        });
+    }
+
+    fn hear(&mut self, attempt: AttemptId, news: News) {
+        let News::Ended(result) = news else { return self.handle(Event::Computed(attempt), None) };
+        self.running.remove(&attempt);
+        let Some(TaskId { stage, task, .. }) = self.scheduler.task_of(attempt) else { return };
+        let (outcome, verdict) = match result {
+            Ok(output) => {
+                for (dataset, blocks) in output.blocks {
+                    self.blocks.insert((dataset, attempt), blocks.into_iter().map(Arc::new).collect());
+                }
+                (Outcome::Done { digest: 0 }, Update::Won { stage, task, attempt, report: output.report })
+            }
+            Err(failure) => {
+                let host = whoami::hostname().unwrap_or("this machine".into());
+                (
+                    Outcome::Failed { retry: failure.transient },
+                    Update::Failed { stage, task, host, message: failure.message },
+                )
+            }
+        };
+        self.handle(Event::Ended(Holder { worker: 0, attempt }, outcome), Some(verdict));
+    }
+}
+
+impl Engine for Local {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn submit(&mut self, stage: Arc<StageSpec>, tasks: Vec<TaskInput>) -> Result {
+        let reads = stage.inputs.iter().map(|id| id.0).collect();
+        let order =
+            StageOrder { reads, writes: stage.kept().map(|id| id.0).collect(), hosts: vec![Vec::new(); tasks.len()] };
+        self.stages.push((stage, tasks));
+        self.handle(Event::Submit(0, order), None);
+        Ok(())
+    }
+
+    fn release(&mut self, dataset: DatasetId) -> Result {
+        self.handle(Event::Release(0, dataset.0), None);
+        Ok(())
+    }
+
+    fn next(&mut self) -> Result<Update> {
+        loop {
+            if let Some(update) = self.updates.pop_front() {
+                return Ok(update);
+            }
+            let Ok((attempt, news)) = self.news.1.recv_deadline(self.next_pulse) else {
+                self.next_pulse = Instant::now() + PULSE;
+                return Ok(Update::Progress(
+                    self.running.values().map(|(stage, at)| (*stage, at.progress())).collect(),
+                ));
+            };
+            self.hear(attempt, news);
+        }
+    }
+
+    fn stop(&mut self) {
+        self.handle(Event::Close(0), None);
+        let deadline = Instant::now() + GRACE;
+        while !self.running.is_empty()
+            && let Ok((attempt, news)) = self.news.1.recv_deadline(deadline)
+        {
+            self.hear(attempt, news);
+        }
+    }
+}

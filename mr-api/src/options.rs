@@ -1,0 +1,85 @@
+//! The options that every job takes.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use clap::value_parser;
+use mr_core::config::{COMPRESS, COMPRESS_CODEC, DEFAULT_FS, REDUCERS};
+use mr_core::input::{ENCODING, MAX_REJECTS, RejectLimit, encoding_named};
+use mr_core::shuffle::Shape;
+use mr_core::{Codec, Config, Result};
+use mr_worker::parse_memory;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Generic options")]
+pub(crate) struct Options {
+    /// Sets a property
+    #[arg(short = 'D', value_name = "NAME=VALUE", value_parser = parse_property)]
+    properties: Vec<(String, String)>,
+    /// Reads properties from a Hadoop XML file (also -conf)
+    #[arg(long, value_name = "FILE")]
+    conf: Vec<PathBuf>,
+    /// The file system of paths without a scheme (also -fs) [default: fs.defaultFS, or local disk]
+    #[arg(long, value_name = "URI")]
+    fs: Option<String>,
+    /// The memory budget, such as 512M or 4G [default: half of what the machine or cgroup has]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
+    pub memory: Option<usize>,
+    /// How many tasks run at once [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=4096))]
+    pub threads: Option<u32>,
+    /// The number of parts [default: it follows the size of the input]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(Shape::MAX_PARTS)))]
+    reducers: Option<u32>,
+    /// Compresses the output: gzip or none
+    #[arg(long, value_name = "CODEC", value_parser = Codec::named)]
+    compress: Option<Codec>,
+    /// Decodes the input from this encoding, such as gbk or latin1, to UTF-8 [default: bytes pass through]
+    #[arg(long, value_name = "LABEL", value_parser = |label: &str| encoding_named(label).map(|_| label.to_owned()))]
+    encoding: Option<String>,
+    /// How many bad rows may be set aside in OUTPUT/_rejected before the job fails [default: 0]
+    #[arg(long, value_name = "N|P%")]
+    max_rejects: Option<RejectLimit>,
+    /// Prints the summary and counters on stdout as JSON, after a failure too
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn parse_property(text: &str) -> Result<(String, String)> {
+    let (name, value) = text.split_once('=').context("expected NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+impl Options {
+    /// The site files, then `-conf`, then `-D`, then the options that stand for properties.
+    pub fn config(&self) -> Result<Config> {
+        let mut config = Config::from_site_files()?;
+        self.conf.iter().try_for_each(|file| config.load(file))?;
+        self.properties.iter().for_each(|(name, value)| config.set(name, value));
+        let compressed = self.compress.map(|codec| codec != Codec::None);
+        for (name, value) in [
+            (DEFAULT_FS, self.fs.clone()),
+            (REDUCERS, self.reducers.map(|count| count.to_string())),
+            (COMPRESS, compressed.map(|yes| yes.to_string())),
+            (COMPRESS_CODEC, self.compress.map(|codec| codec.name().into())),
+            (ENCODING, self.encoding.clone()),
+            (MAX_REJECTS, self.max_rejects.map(|limit| limit.to_string())),
+        ] {
+            value.into_iter().for_each(|value| config.set(name, value));
+        }
+        Codec::of_output(&config)?;
+        Ok(config)
+    }
+}
+
+/// The number of parts, if the user fixed it.
+pub(crate) fn reducers(config: &Config) -> Result<Option<u32>> {
+    // Hive and Pig sites say -1 for "work it out".
+    let Some(count) = config.parse::<i64>(REDUCERS)?.filter(|&count| count != -1) else { return Ok(None) };
+    ensure!(
+        (1..=Shape::MAX_PARTS.into()).contains(&count),
+        "{REDUCERS} is {count}, not from 1 to {}",
+        Shape::MAX_PARTS
+    );
+    Ok(Some(count as u32))
+}

@@ -1,0 +1,92 @@
+//! What the user sees on stderr: a bar on a terminal and Hadoop's log lines otherwise, and then a summary.
+
+mod summary;
+
+use std::fmt::Display;
+use std::io::{IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use mr_core::Result;
+pub(crate) use summary::{Cancelled, Summary};
+
+/// Logs keep every line, so they get few.
+const LOG_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) struct Reporter {
+    name: String,
+    id: Option<String>,
+    started: Instant,
+    bar: Option<ProgressBar>,
+    jobs: u32,
+    logged: (Instant, [u32; 2]),
+}
+
+/// A closed pipe is no reason to fail a job.
+fn say(line: impl Display) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+impl Reporter {
+    pub fn new(name: &str) -> Reporter {
+        let style = ProgressStyle::with_template("{prefix} {wide_bar} {msg} {elapsed}").expect("a valid template");
+        let bar = std::io::stderr().is_terminal().then(|| ProgressBar::new(200).with_style(style));
+        let started = Instant::now();
+        Reporter { name: name.into(), id: None, started, bar, jobs: 0, logged: (started, [0; 2]) }
+    }
+
+    fn log(&self, message: impl Display) {
+        if self.bar.is_none() {
+            say(format_args!("{} INFO mapreduce.Job: {message}", jiff::ZonedDateTime::now().strftime("%F %T,%3f")));
+        }
+    }
+
+    pub fn begin(&mut self, id: &str) {
+        self.log(format_args!("Running job: {id}"));
+        self.id = Some(id.into());
+    }
+
+    pub fn begin_job(&mut self, name: &str) {
+        self.jobs += 1;
+        let title = if name == self.name { name.into() } else { format!("Step {}: {name}", self.jobs) };
+        if name != self.name {
+            self.log(&title);
+        }
+        self.bar.iter().for_each(|bar| bar.set_prefix(title.clone()));
+        self.logged.1 = [u32::MAX; 2];
+    }
+
+    pub fn progress(&mut self, map: f32, reduce: f32) {
+        let percents @ [map, reduce] = [map, reduce].map(|share| (share * 100.0) as u32);
+        if let Some(bar) = &self.bar {
+            bar.set_position((map + reduce).into());
+            bar.set_message(format!("map {map:3}% reduce {reduce:3}%"));
+        } else if percents != self.logged.1 && (percents == [100; 2] || self.logged.0.elapsed() > LOG_INTERVAL) {
+            self.log(format_args!(" map {map}% reduce {reduce}%"));
+            self.logged = (Instant::now(), percents);
+        }
+    }
+
+    pub fn conclude(self, summary: &Summary, outcome: &Result, json: bool) {
+        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+        let (elapsed, state) = (self.started.elapsed(), summary::state(outcome));
+        match (&self.id, outcome) {
+            (None, _) => {}
+            (Some(id), Ok(())) => {
+                self.log(format_args!("Job {id} completed successfully"));
+                self.log(summary.hadoop_counters());
+            }
+            (Some(id), Err(error)) => {
+                let reason = format!("{error:#}");
+                self.log(format_args!(
+                    "Job {id} failed with state {state} due to: {}",
+                    reason.lines().next().unwrap_or_default()
+                ));
+            }
+        }
+        say(summary.text(&self.name, elapsed, outcome));
+        if json {
+            let _ = writeln!(std::io::stdout(), "{:#}", summary.json(&self.name, self.id.as_deref(), elapsed, outcome));
+        }
+    }
+}

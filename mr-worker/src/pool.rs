@@ -1,0 +1,106 @@
+//! The threads on which mappers and reducers run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Context;
+use crossbeam::channel::{Sender, unbounded};
+use mr_core::shuffle::Block;
+use mr_core::storage::is_transient;
+use mr_core::task::{Environment, Failure, Finished, JobSpec, Monitor, Report, TaskSpec, catch_panic};
+use mr_core::{DatasetId, Job, Plan, Rebuild, Result, Stage, Task};
+
+/// The jobs of a program, by name.
+#[derive(Clone, Default)]
+pub struct Catalog(BTreeMap<&'static str, Rebuild>);
+
+impl Catalog {
+    /// Lets tasks of `J` run.
+    pub fn add<J: Job>(&mut self) -> &mut Catalog {
+        self.0.insert(J::NAME, Plan::rebuild::<J>);
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn stages(&self, job: &JobSpec) -> Result<Vec<Stage>> {
+        let rebuild = self.0.get(job.name.as_str());
+        Ok(rebuild.with_context(|| format!("the job {} is not among those that its driver adds", job.name))?(job)?
+            .into_stages())
+    }
+}
+
+/// What an attempt that succeeded leaves.
+pub struct Output {
+    /// Its receipt.
+    pub report: Report,
+    /// What it wrote to each dataset.
+    pub blocks: Vec<(DatasetId, Vec<Block>)>,
+}
+
+/// How an attempt is getting on.
+pub enum News {
+    /// It has left its thread, and its files are closing.
+    Computed,
+    /// It is over.
+    Ended(std::result::Result<Output, Failure>),
+}
+
+/// One attempt, and all that it needs.
+pub struct Work {
+    /// What to do.
+    pub spec: TaskSpec,
+    /// Its run's share of the process.
+    pub environment: Arc<Environment>,
+    /// Where it shows its progress.
+    pub monitor: Arc<Monitor>,
+    /// Gets a reducer's blocks, in input order.
+    pub input: Box<dyn FnOnce() -> Result<Vec<Arc<Block>>> + Send>,
+    /// Hears how it goes.
+    pub tell: Box<dyn Fn(News) + Send>,
+}
+
+/// Threads that take attempts in turn. They end when it is dropped and they have nothing left to do.
+pub struct Pool {
+    queue: Sender<Work>,
+}
+
+impl Pool {
+    /// Starts `threads` threads.
+    pub fn new(threads: usize, catalog: &Catalog) -> Result<Pool> {
+        let (queue, waiting) = unbounded();
+        for _ in 0..threads {
+            let (waiting, catalog) = (waiting.clone(), catalog.clone());
+            let thread = std::thread::Builder::new().name("task".into()).stack_size(8 << 20);
+            thread.spawn(move || waiting.iter().for_each(|work| perform(work, &catalog)))?;
+        }
+        Ok(Pool { queue })
+    }
+
+    /// Runs an attempt when a thread is free.
+    pub fn start(&self, work: Work) {
+        self.queue.send(work).expect("the threads outlive the pool");
+    }
+}
+
+fn perform(Work { spec, environment, monitor, input, tell }: Work, catalog: &Catalog) {
+    let attempt = catch_panic(|| {
+        let stage = catalog.stages(&spec.stage.job)?.into_iter().nth(spec.stage.index);
+        let stage = stage.context("the job's plan differs between the driver and this task")?;
+        let mut task = Task::new(&spec, environment, monitor)?;
+        let blocks = input()?;
+        let outcome = catch_panic(|| stage.run(&spec.input, &blocks, &mut task));
+        // A trial may start in the middle of a quoted row. Real faults in the data will show in the real run.
+        outcome.or_else(|error| if spec.stage.is_trial() && !is_transient(&error) { Ok(()) } else { Err(error) })?;
+        task.finish()
+    });
+    match attempt {
+        Err(error) => tell(News::Ended(Err(error.into()))),
+        Ok(Finished { report, blocks, closings }) => {
+            if !report.files.is_empty() {
+                tell(News::Computed);
+            }
+            closings
+                .then(move |closed| tell(News::Ended(closed.map(|()| Output { report, blocks }).map_err(Into::into))));
+        }
+    }
+}
