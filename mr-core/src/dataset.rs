@@ -58,11 +58,6 @@ impl DatasetId {
         DatasetId(u64::from(job + 1) << 32 | u64::from(index))
     }
 
-    /// Whether it ends with its job.
-    pub fn is_planned(self) -> bool {
-        self.0 >> 32 != 0
-    }
-
     /// The `index`th that the driver made.
     pub const fn held(index: u32) -> DatasetId {
         DatasetId(index as u64)

@@ -53,13 +53,9 @@ impl Run<'_> {
             for dataset in stage.reads.iter().chain(&stage.writes) {
                 self.lay_out(job, dataset, weight, &waiting)?;
             }
-            let next = waiting.remove(0);
-            let used: Vec<DatasetId> = next.stage.reads.iter().chain(&next.stage.writes).map(|used| used.id).collect();
-            self.submit_stage(job, next)?;
+            self.submit_stage(job, waiting.remove(0))?;
             let is_read = |id| waiting.iter().any(|later| later.stage.reads.iter().any(|read| read.id == id));
-            for id in used.into_iter().filter(|&id| id.is_planned() && !is_read(id) && !writes(&waiting, id)) {
-                self.engine.release(id)?;
-            }
+            self.release_unused(|id| is_read(id) || writes(&waiting, id))?;
         }
         Ok(())
     }
@@ -104,6 +100,7 @@ impl Run<'_> {
                 Arc::new(Layout::new(dataset.order, shape, &samples))
             }
         };
+        self.live.entry(dataset.id).or_default();
         self.laid.insert(dataset.id, Laid { layout, weight, is_read: false });
         Ok(())
     }

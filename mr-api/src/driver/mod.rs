@@ -46,8 +46,9 @@ pub struct Run<'p> {
     summary: &'p mut Summary,
     cancelled: Arc<AtomicBool>,
     jobs: u32,
-    /// For each dataset that the driver made, a count of its handles, until they are all dropped.
-    held: Vec<Option<Arc<()>>>,
+    datasets: u32,
+    /// Those that have not been released, each with a count of the driver's handles, and one more.
+    live: BTreeMap<DatasetId, Arc<()>>,
     laid: BTreeMap<DatasetId, Laid>,
     receipts: Receipts,
     outputs: Outputs,
@@ -80,7 +81,8 @@ impl<'p> Run<'p> {
             summary,
             cancelled,
             jobs: 0,
-            held: Vec::new(),
+            datasets: 0,
+            live: BTreeMap::new(),
             laid: BTreeMap::new(),
         })
     }
@@ -92,10 +94,9 @@ impl<'p> Run<'p> {
         self.jobs += 1;
         self.receipts.begin_job();
         self.reporter.begin_job(J::NAME);
-        self.submit(&spec)?;
-        // The job may hold the last handles of datasets, which can then go as soon as its stages have read them.
+        // The job may hold the last handles of datasets, which can then go as its stages read them.
         drop(job);
-        self.release_unheld()?;
+        self.submit(&spec)?;
         self.settle()?;
         self.reporter.progress(1.0, 1.0);
         self.receipts.end_job()
@@ -104,9 +105,9 @@ impl<'p> Run<'p> {
     /// A new dataset that outlasts jobs. Give clones of it to the jobs that write it, and then to those that read it.
     /// It is freed when the last is dropped.
     pub fn dataset<K: Key, V: Data, G: PrefixOf<K>, P: Placement<G>>(&mut self, placement: P) -> Dataset<K, V, G, P> {
-        let handles = Arc::new(());
-        self.held.push(Some(handles.clone()));
-        Dataset::new(DatasetId::held(self.held.len() as u32 - 1), placement, handles)
+        self.datasets += 1;
+        let id = DatasetId::held(self.datasets);
+        Dataset::new(id, placement, self.live.entry(id).or_default().clone())
     }
 
     /// Publishes the outputs written so far, so that later jobs can read them as files. They stay if the run fails.
@@ -130,11 +131,10 @@ impl<'p> Run<'p> {
         &self.environment.storage
     }
 
-    fn release_unheld(&mut self) -> Result {
-        for (index, handles) in self.held.iter_mut().enumerate() {
-            if handles.take_if(|handles| Arc::strong_count(handles) == 1).is_some() {
-                self.engine.release(DatasetId::held(index as u32))?;
-            }
+    /// Releases the datasets that no later job can use, apart from those that the current one still `needs`.
+    fn release_unused(&mut self, needs: impl Fn(DatasetId) -> bool) -> Result {
+        for (id, _) in self.live.extract_if(.., |&id, handles| Arc::strong_count(handles) == 1 && !needs(id)) {
+            self.engine.release(id)?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Local mode: the scheduler on the driver's thread, one pool of threads as its worker, and blocks handed over in memory.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -21,7 +21,9 @@ pub(crate) struct Local {
     scheduler: Scheduler,
     pool: Pool,
     environment: Arc<Environment>,
-    stages: Vec<(Arc<StageSpec>, Vec<TaskInput>)>,
+    /// Each stage, and the input of its tasks that are not done.
+    stages: Vec<(Arc<StageSpec>, BTreeMap<u32, TaskInput>)>,
+    released: BTreeSet<DatasetId>,
     running: BTreeMap<AttemptId, (u32, Arc<Monitor>)>,
     blocks: BTreeMap<(DatasetId, AttemptId), Vec<Arc<Block>>>,
     news: (Sender<(AttemptId, News)>, Receiver<(AttemptId, News)>),
@@ -40,6 +42,7 @@ impl Local {
             pool: Pool::new(threads, catalog)?,
             environment,
             stages: Vec::new(),
+            released: BTreeSet::new(),
             running: BTreeMap::new(),
             blocks: BTreeMap::new(),
             news: unbounded(),
@@ -73,12 +76,7 @@ impl Local {
         let (monitor, news) = (Arc::<Monitor>::default(), self.news.0.clone());
         self.running.insert(attempt, (task.stage, monitor.clone()));
         self.pool.start(Work {
-            spec: TaskSpec {
-                stage: stage.clone(),
-                index: task.task,
-                attempt,
-                input: tasks[task.task as usize].clone(),
-            },
+            spec: TaskSpec { stage: stage.clone(), index: task.task, attempt, input: tasks[&task.task].clone() },
             environment: self.environment.clone(),
             monitor,
             input: Box::new(|| Ok(blocks)),
@@ -95,6 +93,7 @@ impl Local {
                 for (dataset, blocks) in output.blocks {
                     self.blocks.insert((dataset, attempt), blocks.into_iter().map(Arc::new).collect());
                 }
+                self.stages[stage as usize].1.remove(&task);
                 (Outcome::Done { digest: 0 }, Update::Won { stage, task, attempt, report: output.report })
             }
             Err(failure) => {
@@ -106,6 +105,22 @@ impl Local {
             }
         };
         self.handle(Event::Ended(Holder { worker: 0, attempt }, outcome), Some(verdict));
+        self.stages[stage as usize].0.inputs.iter().for_each(|&dataset| self.trim(dataset));
+    }
+
+    /// Frees the buckets of a released dataset that all its readers have passed. Nothing is lost here, so no task that
+    /// is done runs again.
+    fn trim(&self, dataset: DatasetId) {
+        let readers = self.stages.iter().filter(|(stage, _)| stage.inputs.contains(&dataset));
+        let first_needed = readers.filter_map(|(_, tasks)| match tasks.first_key_value()? {
+            (_, TaskInput::Buckets { buckets, .. }) => Some(buckets.start),
+            _ => None,
+        });
+        if let Some(bucket) = first_needed.min().filter(|_| self.released.contains(&dataset)) {
+            let blocks = self.blocks.range((dataset, 0)..=(dataset, AttemptId::MAX)).flat_map(|(_, blocks)| blocks);
+            // A block that cannot be read fails the task that needs it.
+            blocks.for_each(|block| drop(block.free_before(bucket)));
+        }
     }
 }
 
@@ -118,12 +133,13 @@ impl Engine for Local {
         let reads = stage.inputs.iter().map(|id| id.0).collect();
         let order =
             StageOrder { reads, writes: stage.kept().map(|id| id.0).collect(), hosts: vec![Vec::new(); tasks.len()] };
-        self.stages.push((stage, tasks));
+        self.stages.push((stage, (0..).zip(tasks).collect()));
         self.handle(Event::Submit(0, order), None);
         Ok(())
     }
 
     fn release(&mut self, dataset: DatasetId) -> Result {
+        self.released.insert(dataset);
         self.handle(Event::Release(0, dataset.0), None);
         Ok(())
     }

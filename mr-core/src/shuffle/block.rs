@@ -9,6 +9,7 @@ use std::ops::Range;
 use anyhow::ensure;
 
 use super::Store;
+use super::pages::Pages;
 use super::store::{Extent, Reservation};
 use crate::Result;
 
@@ -16,7 +17,7 @@ use crate::Result;
 pub struct Block(Place);
 
 enum Place {
-    Memory { bytes: Vec<u8>, index: Vec<Entry>, _budget: Reservation },
+    Memory { pages: Pages, index: Vec<Entry>, _budget: Reservation },
     Scratch { extent: Extent, index_bytes: u64 },
 }
 
@@ -41,8 +42,9 @@ impl Block {
         for (number, bucket) in buckets.iter().enumerate() {
             index[number + 1].start = index[number].start + u32::try_from(bucket.len())?;
         }
-        if let Some(_budget) = store.reserve(length(&index) + index.len() * ENTRY_BYTES) {
-            return Ok(Block(Place::Memory { bytes: buckets.concat(), index, _budget }));
+        if let Some(mut _budget) = store.reserve(length(&index) + index.len() * ENTRY_BYTES) {
+            let pages = Pages::new(buckets, length(&index), &mut _budget)?;
+            return Ok(Block(Place::Memory { pages, index, _budget }));
         }
         index.iter_mut().zip(buckets).for_each(|(entry, bucket)| entry.checksum = crc32fast::hash(bucket));
         let index: Vec<u8> =
@@ -78,11 +80,21 @@ impl Block {
         Ok(index)
     }
 
+    /// Gives back the room of the buckets before `bucket`, which nothing will read again.
+    pub fn free_before(&self, bucket: u32) -> Result {
+        let end = self.index(bucket..bucket)?[0].start;
+        match &self.0 {
+            Place::Memory { pages, .. } => pages.free_before(end as usize),
+            Place::Scratch { extent, index_bytes } => extent.free(*index_bytes..index_bytes + u64::from(end)),
+        }
+        Ok(())
+    }
+
     /// Appends to `out` the buckets that `index` covers.
     pub(super) fn read(&self, index: &[Entry], out: &mut Vec<u8>) -> Result {
         let start = index[0].start;
         match &self.0 {
-            Place::Memory { bytes, .. } => out.extend_from_slice(&bytes[start as usize..][..length(index)]),
+            Place::Memory { pages, .. } => pages.read(start as usize..start as usize + length(index), out)?,
             Place::Scratch { extent, index_bytes } => {
                 let from = out.len();
                 out.resize(from + length(index), 0);

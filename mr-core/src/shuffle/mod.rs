@@ -10,6 +10,7 @@ mod combine;
 mod groups;
 mod layout;
 mod merge;
+mod pages;
 mod reader;
 mod record;
 mod sample;

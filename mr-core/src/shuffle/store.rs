@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IoSlice, Seek, Write};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -64,6 +65,13 @@ pub(super) struct Reservation {
     bytes: usize,
 }
 
+impl Reservation {
+    pub fn split_off(&mut self, bytes: usize) -> Reservation {
+        self.bytes -= bytes;
+        Reservation { free: self.free.clone(), bytes }
+    }
+}
+
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.free.fetch_add(self.bytes, Ordering::Relaxed);
@@ -86,17 +94,24 @@ impl Extent {
         self.file.read_exact_at(into, self.start + offset).context("cannot read a scratch file")
     }
 
+    /// Gives back a part of it. Where holes cannot be punched, the room comes back when the process ends.
+    pub fn free(&self, part: Range<u64>) {
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::fs::{FallocateFlags, fallocate};
+            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            let _ = fallocate(&self.file, hole, self.start + part.start, part.end - part.start);
+        }
+    }
+
     #[cfg(test)]
     pub fn damage(&self, offset: u64) {
         self.file.write_all_at(b"?", self.start + offset).unwrap();
     }
 }
 
-#[cfg(target_os = "linux")]
 impl Drop for Extent {
     fn drop(&mut self) {
-        use rustix::fs::{FallocateFlags, fallocate};
-        // Where holes cannot be punched, the room comes back when the process ends.
-        let _ = fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, self.start, self.length);
+        self.free(0..self.length);
     }
 }
