@@ -1,0 +1,81 @@
+//! Jobs from HDFS to HDFS. Hadoop's own client writes their input and reads their output.
+
+use std::sync::LazyLock;
+
+use fastrand::Rng;
+
+use super::Hadoop;
+use crate::generate;
+use crate::reference::{self, Night};
+use crate::support::{Ran, Sandbox, data};
+
+pub static HDFS: LazyLock<Hadoop> = LazyLock::new(|| Hadoop::start("127.0.0.1", &[]));
+
+#[test]
+fn the_three_jobs_read_and_write_files_of_several_blocks() {
+    let (here, rng) = (Sandbox::new(), &mut Rng::with_seed(1));
+    let (dated, stays) = (generate::dated(rng, 20_000), generate::stays(rng, 20_000));
+    let nights = [(); 2].map(|()| generate::records(rng, 20_000, 60_000));
+    here.write("in/dated", &dated).write("in/stays", &stays).write("in/1", &nights[0]).write("in/2.gz", &nights[1]);
+    HDFS.fs(&here, "-D dfs.blocksize=65536 -put in /jobs");
+    for job in [
+        "date-split /jobs/dated /jobs/out/days",
+        "secondary-sort /jobs/sta* /jobs/out/stays",
+        "id-merge /jobs/1 /jobs/out/1 --threshold 12",
+        "id-merge /jobs/2.gz /jobs/out/2 --threshold 12 --history /jobs/out/1 --compress gzip",
+    ] {
+        let small = "-D dfs.blocksize=65536 -D mapreduce.input.fileinputformat.split.maxsize=100000";
+        HDFS.mr(&here, &format!("run {job} {small}")).succeeds();
+    }
+    HDFS.fs(&here, "-get /jobs back");
+
+    assert_eq!(here.names("back"), ["1", "2.gz", "dated", "out", "stays"]);
+    assert_eq!(here.names("back/out"), ["1", "2", "days", "stays"]);
+    assert_eq!(here.names("back/out/stays"), ["_SUCCESS", "part-r-00000"]);
+    assert!(data(here.tree("back/out/days")) == reference::date_split(&dated));
+    assert!(here.parts("back/out/stays") == reference::secondary_sort(&stays, None));
+    let expected = nights.iter().fold(Night::default(), |history, new| reference::id_merge(&history, new, 12, &[]));
+    assert!(Night::read(&here, "back/out/2") == expected);
+    assert_eq!(HDFS.fs(&here, "-stat %o /jobs/out/stays/part-r-00000"), "65536\n");
+}
+
+#[test]
+fn wordcount_makes_the_parts_that_hadoop_makes() {
+    let here = Sandbox::new();
+    here.write("in", generate::text(&mut Rng::with_seed(1), 2000));
+    let example = "org.apache.hadoop.examples.ExampleDriver wordcount -fs file:/// -D mapreduce.job.reduces=3";
+    HDFS.java(&here, &format!("{example} in theirs")).succeeds();
+    here.mr("run wordcount in ours --reducers 3").succeeds();
+    let mut theirs = here.tree("theirs");
+    theirs.retain(|name, _| !name.ends_with(".crc"));
+    assert_eq!(here.tree("ours"), theirs);
+}
+
+#[test]
+fn a_wrong_address_a_missing_path_and_a_denied_permission_are_named() {
+    let here = Sandbox::new();
+    here.write("in", "a\n");
+    let (hdfs, local) = (&HDFS.address, here.path("in").display().to_string());
+    here.mr(&format!("run sort in {hdfs}/private/data")).succeeds();
+    HDFS.fs(&here, "-chmod 700 /private");
+    // The client library would try a wrong address for minutes.
+    let mr = |user: &str, arguments: String| {
+        let mut command = here.program("timeout");
+        Ran::of(
+            command
+                .env("HADOOP_USER_NAME", user)
+                .args(["60", crate::support::MR, "run", "sort"])
+                .args(arguments.split(' ')),
+        )
+    };
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = silent.local_addr().unwrap();
+    mr("guest", format!("hdfs://{address}/in out -D ipc.client.connect.timeout=500"))
+        .fails(&[&format!("cannot reach hdfs://{address}"), "no answer"]);
+    drop(silent);
+    mr("guest", format!("hdfs://{address}/in out")).fails(&[&address.to_string(), "Connection refused"]);
+    mr("guest", format!("{hdfs}/missing out")).fails(&["/missing does not exist"]);
+    mr("guest", format!("{hdfs}/private/data out")).fails(&["/private/data", "Permission denied: user=guest"]);
+    mr("guest", format!("{local} {hdfs}/out")).fails(&["cannot write the output", "Permission denied: user=guest"]);
+    assert_eq!(here.names(""), ["in", "tmp"]);
+}

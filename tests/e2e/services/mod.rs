@@ -1,0 +1,63 @@
+//! Tests against real Hadoop daemons, which they start themselves. They need Java 17 and Maven.
+
+mod hdfs;
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use crate::support::{ROOT, Ran, Sandbox};
+
+/// Daemons that stop, and whose data goes, when this is dropped or the test process ends.
+pub struct Hadoop {
+    keeper: Child,
+    folder: String,
+    pub address: String,
+}
+
+impl Hadoop {
+    /// Starts HDFS at `host`, with `settings` for `scripts/services/services`.
+    pub fn start(host: &str, settings: &[(&str, &str)]) -> Hadoop {
+        let folder = tempfile::tempdir().unwrap().keep().display().to_string();
+        let port = std::net::TcpListener::bind((host, 0)).unwrap().local_addr().unwrap().port();
+        let mut keeper = Command::new(format!("{ROOT}/scripts/services/services"));
+        keeper.env("SERVICES_DIR", &folder).env("SERVICES_HOST", host).env("NAMENODE_PORT", port.to_string());
+        keeper.envs(settings.iter().copied()).args(["hold", "hdfs"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut keeper = keeper.spawn().unwrap();
+        let is_ready = BufReader::new(keeper.stdout.take().unwrap()).lines().any(|line| line.unwrap() == "ready");
+        assert!(is_ready, "HDFS did not start; scripts/test installs what it needs");
+        Hadoop { keeper, folder, address: format!("hdfs://{host}:{port}") }
+    }
+
+    pub fn conf(&self) -> String {
+        format!("{}/conf", self.folder)
+    }
+
+    /// Runs one of Hadoop's own classes.
+    pub fn java(&self, here: &Sandbox, line: &str) -> Ran {
+        let mut command = here.program(format!("{ROOT}/scripts/services/services"));
+        Ran::of(command.env("SERVICES_DIR", &self.folder).arg("hadoop").args(line.split_whitespace()))
+    }
+
+    /// Runs `hadoop fs`, which must succeed.
+    #[track_caller]
+    pub fn fs(&self, here: &Sandbox, line: &str) -> String {
+        self.java(here, &format!("org.apache.hadoop.fs.FsShell {line}")).succeeds().stdout.clone()
+    }
+
+    /// `mr`, configured for this HDFS.
+    pub fn command(&self, here: &Sandbox, line: &str) -> Command {
+        let mut command = here.command(line);
+        command.env("HADOOP_CONF_DIR", self.conf());
+        command
+    }
+
+    pub fn mr(&self, here: &Sandbox, line: &str) -> Ran {
+        Ran::of(&mut self.command(here, line))
+    }
+}
+
+impl Drop for Hadoop {
+    fn drop(&mut self) {
+        self.keeper.wait().unwrap();
+    }
+}
