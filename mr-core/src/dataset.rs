@@ -214,6 +214,8 @@ impl<K: Key, V: Data + Own, G: PrefixOf<K>, P: Placement<G>, C: Combiner<V>> Sin
     #[inline(never)]
     fn flush(&mut self, task: &mut Task) -> Result {
         let Some(table) = &mut self.table else { return Ok(()) };
-        table.drain(|mut key, total| self.sink.dataset.send(task, &K::read_key(&mut key, true)?, &total.lend()))
+        table.drain(&self.sink.combiner, |mut key, total| {
+            self.sink.dataset.send(task, &K::read_key(&mut key, true)?, &total.lend())
+        })
     }
 }

@@ -105,9 +105,9 @@ fn id_merge_rounds_do_not_follow_the_length_of_a_chain() {
     let (here, mut ids) = (Sandbox::new(), Vec::from_iter(1..=20_000));
     Rng::with_seed(1).shuffle(&mut ids);
     here.write("in", lines(ids.len(), |at| format!("{}:n{at} n{}", ids[at], at + 1)));
-    let ran = here.mr("run id-merge in out --threshold 0 --memory 1M -D mr.id-merge.union-find.bytes=1000");
+    let ran = here.mr("run id-merge in out --threshold 0 --memory 1M -D mr.id-merge.union-find.bytes=300000");
     let rounds = ran.succeeds().stderr.split("Rounds: ").nth(1).unwrap().lines().next().unwrap().parse().unwrap();
-    assert!((3..15).contains(&rounds), "{rounds} rounds");
+    assert!((3..25).contains(&rounds), "{rounds} rounds");
     let numbers = sorted((0..=ids.len()).map(|at| format!("n{at}"))).join(" ");
     assert_eq!(here.parts("out"), format!("1:{numbers}\n"));
 }

@@ -65,7 +65,11 @@ pub(super) fn find_ends(row: &[u8], separator: u8, ends: &mut [usize]) -> usize 
     if quoting(separator).is_some() {
         walk(row, separator, Quotes::Closed, note);
     } else {
-        positions(row, [separator]).all(&mut note);
+        for at in positions(row, [separator]) {
+            if !note(at) {
+                break;
+            }
+        }
     }
     if found < ends.len() {
         ends[found] = row.len();

@@ -6,6 +6,7 @@ use anyhow::ensure;
 
 use super::{Block, Layout, Order, Sample, Store, record};
 use crate::counters::Tally;
+use crate::scan::prefetch;
 use crate::task::{Destination, Report};
 use crate::types::{Data, Key, PrefixOf};
 use crate::{Counter, DatasetId, Result};
@@ -140,6 +141,10 @@ impl Buckets {
         let out = &mut self.open[bucket];
         let before = out.len();
         record::append(out, salt, key, value)?;
+        // The bucket's next record comes much later, and should find its place in cache.
+        for ahead in [64, 128] {
+            prefetch(out.as_ptr_range().end.wrapping_add(ahead));
+        }
         self.open_bytes += out.len() - before;
         self.records += 1;
         if self.open_bytes >= self.block_bytes { self.seal() } else { Ok(()) }
