@@ -31,13 +31,7 @@ pub fn hadoop_arguments() -> Vec<OsString> {
     arguments
 }
 
-/// The jobs and drivers that users can start by name.
-///
-/// ```ignore
-/// fn main() -> ExitCode {
-///     Program::new().job::<WordCount>().driver::<PageRank>().main()
-/// }
-/// ```
+/// The jobs and drivers that users can start by name. A `main` is `Program::new().job::<A>().driver::<B>().main()`.
 #[derive(Default)]
 pub struct Program {
     entries: Vec<Entry>,

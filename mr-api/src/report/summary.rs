@@ -44,7 +44,7 @@ impl Summary {
             });
             return lines.join("\n");
         }
-        lines.push(format!("{name} finished in {:.2} s", elapsed.as_secs_f32()));
+        lines.push(format!("{name} finished in {:.3} s", elapsed.as_secs_f32()));
         let [read, used, skipped, rejected] = self.rows().map(HumanCount);
         lines.push(format!("Rows: {read} read = {used} used + {skipped} skipped + {rejected} rejected"));
         for (group, totals) in
