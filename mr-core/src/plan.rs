@@ -20,6 +20,9 @@ pub struct Plan {
     stages: Vec<Stage>,
 }
 
+/// The dataset that a reducer takes.
+type InputOf<R, P> = Dataset<<R as Reducer>::Key, <R as Reducer>::Value, <R as Reducer>::Group, P>;
+
 /// Rebuilds the plan of one type of job from its serialised form.
 pub type Rebuild = fn(&JobSpec) -> Result<Plan>;
 
@@ -63,7 +66,7 @@ impl Plan {
     /// Adds a stage that reduces each group of `dataset` into `sink`.
     pub fn reduce<R: Reducer, P: Placement<R::Group>>(
         &mut self,
-        dataset: &Dataset<R::Key, R::Value, R::Group, P>,
+        dataset: &InputOf<R, P>,
         reducer: R,
         sink: &impl Sink<R::OutKey, R::OutValue>,
     ) -> &mut Stage {
@@ -74,7 +77,7 @@ impl Plan {
     /// the first dataset's come first.
     pub fn reduce_together<R: Reducer, P: Placement<R::Group>, const N: usize>(
         &mut self,
-        datasets: [&Dataset<R::Key, R::Value, R::Group, P>; N],
+        datasets: [&InputOf<R, P>; N],
         reducer: R,
         sink: &impl Sink<R::OutKey, R::OutValue>,
     ) -> &mut Stage {

@@ -122,6 +122,17 @@ pub(crate) fn first_eight(bytes: &[u8]) -> u64 {
     }
 }
 
+/// As the slice method, without a call to `memcmp` for the short prefixes that most keys have.
+#[inline(always)]
+pub(crate) fn starts_with(bytes: &[u8], prefix: &[u8]) -> bool {
+    let Some(bytes) = bytes.get(..prefix.len()) else { return false };
+    match prefix.len() {
+        ..8 => first_eight(bytes) == first_eight(prefix),
+        8..=16 => (bytes.first_chunk::<8>() == prefix.first_chunk()) & (bytes.last_chunk::<8>() == prefix.last_chunk()),
+        _ => bytes == prefix,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -133,6 +144,9 @@ mod tests {
             let text: Vec<u8> = (0..length).map(|_| rng.choice(*b"aaab\0\xff \t\x0b\x0c").unwrap()).collect();
             assert!(words(&text).eq(text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())));
             assert!(positions(&text, [0, b'b']).eq((0..length).filter(|&at| matches!(text[at], 0 | b'b'))));
+            let other: Vec<u8> =
+                text.iter().take(length % 20).map(|&byte| byte ^ u8::from(rng.u8(..16) == 0)).collect();
+            assert_eq!(starts_with(&text, &other), text.starts_with(&other));
             let padded: Vec<u8> = text.iter().copied().chain([0; 8]).take(8).collect();
             assert_eq!(first_eight(&text).to_le_bytes()[..], padded);
         }

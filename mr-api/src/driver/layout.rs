@@ -167,7 +167,7 @@ impl Run<'_> {
                 }
             }
         };
-        next.stage.reads.iter().for_each(|read| drop(self.laid.entry(read.id).and_modify(|laid| laid.is_read = true)));
+        next.stage.reads.iter().for_each(|read| _ = self.laid.entry(read.id).and_modify(|laid| laid.is_read = true));
         let mut outputs = Vec::new();
         for written in &next.stage.writes {
             let laid = &self.laid[&written.id];

@@ -33,10 +33,9 @@ impl Outputs {
     /// Publishes every output, once all of them are complete, and adds them to `published`.
     pub fn publish(&mut self, files: Vec<Files>, published: &mut Vec<String>) -> Result {
         for (root, attempt, files) in files {
-            self.staged
-                .iter_mut()
-                .find(|staging| *staging.root() == root)
-                .map(|staging| staging.accept(attempt, files));
+            if let Some(staging) = self.staged.iter_mut().find(|staging| *staging.root() == root) {
+                staging.accept(attempt, files);
+            }
         }
         self.staged.iter().try_for_each(|staging| staging.gather(&self.storage))?;
         for staging in &self.staged {

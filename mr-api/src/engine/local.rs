@@ -16,6 +16,8 @@ use super::{Engine, PULSE, Update};
 /// How long cancelled attempts get to stop. One that is stuck in user code ends with the process.
 const GRACE: Duration = Duration::from_secs(5);
 
+type Channel<T> = (Sender<T>, Receiver<T>);
+
 pub(crate) struct Local {
     id: String,
     scheduler: Scheduler,
@@ -26,7 +28,7 @@ pub(crate) struct Local {
     released: BTreeSet<DatasetId>,
     running: BTreeMap<AttemptId, (u32, Arc<Monitor>)>,
     blocks: BTreeMap<(DatasetId, AttemptId), Vec<Arc<Block>>>,
-    news: (Sender<(AttemptId, News)>, Receiver<(AttemptId, News)>),
+    news: Channel<(AttemptId, News)>,
     updates: VecDeque<Update>,
     next_pulse: Instant,
 }

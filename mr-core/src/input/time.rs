@@ -275,7 +275,9 @@ impl Text<'_> {
 mod tests {
     use super::*;
 
-    fn parse(text: &str) -> Parsed<((u16, u8, u8), (i64, u32))> {
+    type Day = (u16, u8, u8);
+
+    fn parse(text: &str) -> Parsed<(Day, (i64, u32))> {
         Time::parse(text.as_bytes()).map(|time| (time.date(), time.instant()))
     }
 

@@ -1,6 +1,7 @@
 //! Feeds sorted records to a reducer, a group at a time.
 
 use super::reader::{Position, Reader};
+use crate::scan::starts_with;
 use crate::types::{Data, Key, PrefixOf};
 use crate::{Emit, Reducer, Result, Values};
 
@@ -39,7 +40,7 @@ struct Group<'g, 'b> {
 impl Group<'_, '_> {
     #[inline(always)]
     fn has_next(&mut self) -> Result<bool> {
-        let belongs = |key: &[u8]| if self.whole { key == self.encoded } else { key.starts_with(self.encoded) };
+        let belongs = |key: &[u8]| (!self.whole || key.len() == self.encoded.len()) && starts_with(key, self.encoded);
         Ok(self.reader.peek()?.is_some_and(|(key, _)| belongs(key)))
     }
 

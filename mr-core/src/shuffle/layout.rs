@@ -136,7 +136,36 @@ struct Cuts {
     /// What all of them start with.
     common: Vec<u8>,
     /// The `digest` of the rest of each.
-    digests: Vec<u64>,
+    digests: Tree,
+}
+
+/// Sorted numbers, and above them levels that each have every eighth of the level below. A search compares eight at a
+/// time, and so waits for memory a third as often as a binary one.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Tree(Vec<Vec<u64>>);
+
+impl Tree {
+    /// No number here is `u64::MAX`, which pads each level.
+    fn new(mut level: Vec<u64>) -> Tree {
+        let mut levels = Vec::new();
+        loop {
+            let above: Vec<u64> = level.iter().copied().skip(7).step_by(8).collect();
+            level.resize(above.len() * 8 + 8, u64::MAX);
+            levels.push(std::mem::replace(&mut level, above));
+            if level.is_empty() {
+                return Tree(levels);
+            }
+        }
+    }
+
+    /// How many numbers are at or below `number`.
+    #[inline(always)]
+    fn count_through(&self, number: u64) -> usize {
+        let descend = |node: usize, level: &Vec<u64>| {
+            8 * node + level[8 * node..][..7].iter().map(|&known| usize::from(known <= number)).sum::<usize>()
+        };
+        self.0.iter().rev().fold(0, descend)
+    }
 }
 
 /// Seven bytes and a length up to 8. Digests order as their keys do; equal ones under that length mean equal keys.
@@ -156,7 +185,7 @@ impl Cuts {
         keys.dedup();
         let (first, last) = (keys.first().into_iter().flatten(), keys.last().into_iter().flatten());
         let common: Vec<u8> = first.zip(last).take_while(|(a, b)| a == b).map(|(&byte, _)| byte).collect();
-        Cuts { digests: keys.iter().map(|key| digest(&key[common.len()..])).collect(), keys, common }
+        Cuts { digests: Tree::new(keys.iter().map(|key| digest(&key[common.len()..])).collect()), keys, common }
     }
 
     /// How many cuts are at or below `key`.
@@ -167,11 +196,11 @@ impl Cuts {
             _ => return if key < &self.common[..] { 0 } else { self.keys.len() },
         };
         let digest = digest(rest);
-        let through = self.digests.partition_point(|&cut| cut <= digest);
-        if rest.len() < 8 || through == 0 || self.digests[through - 1] != digest {
+        let through = self.digests.count_through(digest);
+        if rest.len() < 8 || through == 0 || self.digests.0[0][through - 1] != digest {
             return through;
         }
-        let below = self.digests[..through].partition_point(|&cut| cut < digest);
+        let below = self.digests.0[0][..through].partition_point(|&cut| cut < digest);
         below + self.keys[below..through].partition_point(|cut| &cut[..] <= key)
     }
 }
@@ -189,7 +218,7 @@ mod tests {
                 key.extend((0..rng.usize(..12)).map(|_| rng.choice([0, 1, 1, 1, 1, 255]).unwrap()));
                 key
             };
-            let mut quantiles: Vec<_> = (0..round % 30).map(|_| key(round % 11)).collect();
+            let mut quantiles: Vec<_> = (0..round % 150).map(|_| key(round % 11)).collect();
             quantiles.sort();
             let cuts = Cuts::new(&quantiles.iter().map(Vec::as_slice).collect::<Vec<_>>());
             assert!(cuts.keys.is_sorted());

@@ -110,6 +110,7 @@ impl<'b> Reader<'b> {
     #[inline(always)]
     pub(super) fn take(&mut self) -> (&[u8], &[u8]) {
         self.position.rank += 1;
+        self.batch.prefetch(self.position.rank + 8);
         self.record(self.position.rank - 1)
     }
 

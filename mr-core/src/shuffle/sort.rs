@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::record::Span;
+use crate::scan::prefetch;
 
 /// What a batch takes for each record, beside its bytes.
 pub(super) const RECORD_OVERHEAD: usize = size_of::<Span>() + size_of::<u64>();
@@ -54,6 +55,17 @@ impl Batch {
     pub fn get(&self, rank: usize) -> (&[u8], &[u8]) {
         let span = self.spans[(self.order[rank] & self.position_mask) as usize];
         (span.key(&self.bytes), span.value(&self.bytes))
+    }
+
+    /// Starts fetching a record that will soon be needed.
+    #[inline(always)]
+    pub fn prefetch(&self, rank: usize) {
+        if let Some(entry) = self.order.get(rank) {
+            let start =
+                self.bytes.as_ptr().wrapping_add(self.spans[(entry & self.position_mask) as usize].key_start as usize);
+            prefetch(start);
+            prefetch(start.wrapping_add(64));
+        }
     }
 
     /// Orders the records as they lie.
@@ -149,6 +161,7 @@ impl Keys<'_> {
 mod tests {
     use super::*;
     use crate::shuffle::record;
+    use crate::types::Data;
 
     #[test]
     fn agrees_with_a_plain_stable_sort() {
@@ -166,7 +179,7 @@ mod tests {
                 .collect();
             batch.clear();
             for (key, value) in &records {
-                record::append(&mut batch.bytes, [], key, |out| Ok(out.extend(value))).unwrap();
+                record::append(&mut batch.bytes, [], key, |out| Vec::write(&&value[..], true, out)).unwrap();
             }
             batch.sort();
             records.sort_by(|a, b| a.0.cmp(&b.0));

@@ -157,9 +157,25 @@ impl Buckets {
         // Sorted input fills different buckets each time, and their buffers must not pile up.
         let capacity: usize = self.open.iter().map(Vec::capacity).sum();
         if capacity > 2 * self.block_bytes {
-            self.open.fill(Vec::new());
+            self.open.fill_with(Vec::new);
         }
         self.open.iter_mut().for_each(Vec::clear);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::shuffle::Shape;
+
+    #[test]
+    fn filling_one_bucket_after_another_keeps_within_memory() {
+        let layout = Arc::new(Layout::new(Order::Chosen, Shape::new(0, Some(50)), &[]));
+        let store = Arc::new(Store::new(usize::MAX, std::env::temp_dir()));
+        let mut writer = Writer::new(&Destination::Blocks(layout), &store, 1 << 16);
+        (0..500_000).for_each(|key| writer.write::<u32, (), u32>(&key, &(), |_| key / 10_000).unwrap());
+        let Route::Buckets(buckets) = writer.route else { panic!("no buckets") };
+        assert!(buckets.open.iter().map(Vec::capacity).sum::<usize>() <= 2 << 16);
     }
 }

@@ -105,7 +105,7 @@ impl Data for String {
 }
 
 impl<T: Data> Data for Option<T> {
-    #[inline]
+    #[inline(always)]
     fn write(value: &Self::Ref<'_>, last: bool, out: &mut Vec<u8>) -> Result {
         out.push(value.is_some().into());
         value.as_ref().map_or(Ok(()), |value| T::write(value, last, out))
