@@ -1,16 +1,45 @@
 //! The `mr` command.
 
+mod daemons;
+mod jar;
+mod job;
+mod new;
+
 use std::process::ExitCode;
 
-use clap::Command;
+use clap::{Command, FromArgMatches, Subcommand};
+
+#[derive(Subcommand)]
+enum Tool {
+    /// Runs a job program of your own
+    Jar(jar::Jar),
+    /// Starts a crate for a job of your own
+    New(new::New),
+    /// Lists, shows and kills the runs on a cluster
+    Job(job::Job),
+    /// Runs a cluster's master
+    Master(daemons::Master),
+    /// Runs tasks for a master
+    Worker(mr_worker::daemon::Options),
+}
 
 fn main() -> ExitCode {
     let jobs = mr_jobs::program();
-    let command = Command::new("mr").version(env!("CARGO_PKG_VERSION")).about(env!("CARGO_PKG_DESCRIPTION"));
+    jobs.serve_if_child();
+    let command = Command::new("mr").subcommand(jobs.commands(Command::new("run").about("Runs a built-in job")));
+    let command =
+        Tool::augment_subcommands(command).version(env!("CARGO_PKG_VERSION")).about(env!("CARGO_PKG_DESCRIPTION"));
     let command = command.subcommand_required(true).arg_required_else_help(true);
-    let command = command.subcommand(jobs.commands(Command::new("run").about("Runs a built-in job")));
-    match command.get_matches_from(mr_api::hadoop_arguments()).subcommand() {
-        Some(("run", matches)) => jobs.run(matches),
-        _ => unreachable!("a subcommand is required"),
+    let matches = command.clone().get_matches_from(mr_api::hadoop_arguments(&command));
+    if let Some(("run", matches)) = matches.subcommand() {
+        return jobs.run(matches);
     }
+    let outcome = match Tool::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
+        Tool::Jar(jar) => jar.run(),
+        Tool::New(new) => new.run(),
+        Tool::Job(job) => job.run(),
+        Tool::Master(master) => master.run(),
+        Tool::Worker(options) => daemons::worker(options),
+    };
+    outcome.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

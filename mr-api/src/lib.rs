@@ -13,6 +13,7 @@ mod engine;
 mod options;
 mod program;
 mod report;
+mod shipping;
 
 pub use anyhow::{Context, anyhow, bail, ensure};
 pub use driver::{Driver, Run};

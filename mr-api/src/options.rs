@@ -22,6 +22,15 @@ pub(crate) struct Options {
     /// The file system of paths without a scheme (also -fs) [default: fs.defaultFS, or local disk]
     #[arg(long, value_name = "URI")]
     fs: Option<String>,
+    /// Ships files to the tasks, each as PATH or PATH#NAME (also -files)
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub files: Vec<String>,
+    /// Ships and unpacks zip, jar, tar and tar.gz files likewise (also -archives)
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub archives: Vec<String>,
+    /// Runs on a cluster: its join string, or @FILE with it [default: in this process]
+    #[arg(long, env = "MR_MASTER", hide_env_values = true, value_name = "JOIN")]
+    pub master: Option<String>,
     /// The memory budget, such as 512M or 4G [default: half of what the machine or cgroup has]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
     pub memory: Option<usize>,

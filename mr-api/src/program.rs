@@ -10,22 +10,25 @@ use mr_core::{Job, Result};
 use mr_worker::{Budget, Catalog};
 
 use crate::driver::{Driver, Run};
-use crate::engine::Local;
+use crate::engine::{Cluster, Engine, Local};
 use crate::options::Options;
 use crate::report::{Reporter, Summary};
+use crate::shipping::Shipment;
 
 /// The whole `main` of a program with one job.
 pub fn main<J: Job + Args>() -> ExitCode {
     Program::new().job::<J>().main()
 }
 
-/// The process's arguments, with Hadoop's single-dash options spelt as the others are.
+/// The process's arguments. As in Hadoop, a long option of `command` or its subcommands may have a single dash.
 #[doc(hidden)]
-pub fn hadoop_arguments() -> Vec<OsString> {
+pub fn hadoop_arguments(mut command: &Command) -> Vec<OsString> {
     let mut arguments: Vec<OsString> = std::env::args_os().collect();
-    for argument in arguments.iter_mut().take_while(|argument| *argument != "--") {
-        if let Some(option @ ("-conf" | "-fs")) = argument.to_str() {
-            *argument = format!("-{option}").into();
+    for argument in arguments.iter_mut().skip(1).take_while(|argument| *argument != "--") {
+        let name = argument.to_str().and_then(|text| text.strip_prefix('-'));
+        match name.filter(|name| command.get_arguments().any(|known| known.get_long() == Some(name))) {
+            Some(name) => *argument = format!("--{name}").into(),
+            None => command = command.find_subcommand(&*argument).unwrap_or(command),
         }
     }
     arguments
@@ -68,13 +71,28 @@ impl Program {
 
     /// Runs what the command line asks for. The name of a program's only job may be left out.
     pub fn main(self) -> ExitCode {
-        let mut arguments = hadoop_arguments();
-        if let [only] = &self.entries[..]
-            && arguments.get(1).is_none_or(|first| first != only.name)
-        {
-            arguments.insert(arguments.len().min(1), only.name.into());
+        self.serve_if_child();
+        let command = self.commands(Command::new("job"));
+        let implied = match &self.entries[..] {
+            [only] if std::env::args_os().nth(1).is_none_or(|first| first != only.name) => {
+                command.find_subcommand(only.name)
+            }
+            _ => None,
+        };
+        let mut arguments = hadoop_arguments(implied.unwrap_or(&command));
+        implied.iter().for_each(|only| arguments.insert(arguments.len().min(1), only.get_name().into()));
+        self.run(&command.get_matches_from(arguments))
+    }
+
+    /// If a worker started this process, runs its tasks and exits.
+    #[doc(hidden)]
+    pub fn serve_if_child(&self) {
+        if std::env::args_os().nth(1).is_some_and(|first| first == mr_proto::CHILD_ARGUMENT) {
+            if let Err(error) = mr_worker::child::serve(&self.catalog) {
+                eprintln!("error: {error:#}");
+            }
+            mr_worker::child::end_with_offspring();
         }
-        self.run(&self.commands(Command::new("job")).get_matches_from(arguments))
     }
 
     /// Adds a subcommand for each job and driver.
@@ -104,8 +122,17 @@ impl Program {
         let (mut reporter, mut summary) = (Reporter::new(name), Summary::default());
         let mut run = || {
             let budget = Budget::new(options.memory, options.threads)?;
-            let environment = Arc::new(budget.environment(options.config()?));
-            let engine = Box::new(Local::new(environment.clone(), budget.threads, &self.catalog)?);
+            let mut environment = budget.environment(options.config()?);
+            let mut files = Shipment::gather(&options.files, &options.archives, &environment.storage)?;
+            let master = options.master.clone().filter(|master| !matches!(&**master, "" | "local"));
+            if master.is_none() {
+                environment.shipped = files.install()?;
+            }
+            let environment = Arc::new(environment);
+            let engine: Box<dyn Engine> = match master {
+                Some(master) => Box::new(Cluster::new(master.into(), name, &environment.config, &files)?),
+                None => Box::new(Local::new(environment.clone(), budget.threads, &self.catalog)),
+            };
             let mut run = Run::new(engine, environment, budget.threads, &self.catalog, &mut reporter, &mut summary)?;
             let outcome = catch_panic(|| (entry.drive)(matches, &mut run));
             run.end(outcome)

@@ -119,6 +119,8 @@ pub const DEFAULT_FS: &str = "fs.defaultFS";
 pub const REDUCERS: &str = "mapreduce.job.reduces";
 /// The most bytes of input that one map reads.
 pub const MAX_SPLIT: &str = "mapreduce.input.fileinputformat.split.maxsize";
+/// How many milliseconds a task may go without progress, and the default.
+pub const TASK_TIMEOUT: (&str, u64) = ("mapreduce.task.timeout", 600_000);
 /// Whether output is compressed.
 pub const COMPRESS: &str = "mapreduce.output.fileoutputformat.compress";
 /// The codec that it is compressed with.

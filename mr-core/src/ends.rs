@@ -27,6 +27,8 @@ pub trait Source: 'static {
 pub struct Splits<S> {
     /// The whole input, in order.
     pub all: Vec<S>,
+    /// For each of those, the hosts that have its bytes. It may be left empty.
+    pub hosts: Vec<Vec<String>>,
     /// About how many bytes that is.
     pub bytes: u64,
     /// A little of it from all over, on which a trial run finds the ranges of sorted datasets.
@@ -39,8 +41,8 @@ impl<S> Splits<S> {
     /// Converts each split.
     pub fn try_map<T>(self, convert: impl Fn(S) -> Result<T>) -> Result<Splits<T>> {
         let convert_all = |splits: Vec<S>| splits.into_iter().map(&convert).collect::<Result<_>>();
-        let Splits { all, bytes, samples, sample_bytes } = self;
-        Ok(Splits { all: convert_all(all)?, bytes, samples: convert_all(samples)?, sample_bytes })
+        let Splits { all, hosts, bytes, samples, sample_bytes } = self;
+        Ok(Splits { all: convert_all(all)?, hosts, bytes, samples: convert_all(samples)?, sample_bytes })
     }
 }
 

@@ -194,10 +194,10 @@ struct Reduce<R, O> {
 
 impl<R: Reducer, O: Sink<R::OutKey, R::OutValue>> Body for Reduce<R, O> {
     fn run(self: Box<Self>, input: &TaskInput, blocks: &[Arc<Block>], task: &mut Task) -> Result {
-        let TaskInput::Buckets { layout, buckets } = input else { bail!(PLAN_CHANGED) };
+        let TaskInput::Buckets { order, buckets } = input else { bail!(PLAN_CHANGED) };
         let Reduce { mut reducer, sink } = *self;
         let writer = &mut sink.open(task)?;
-        let mut reader = Reader::new(blocks, layout, buckets.clone(), task.sort_memory())?;
+        let mut reader = Reader::new(blocks, *order, buckets.clone(), task)?;
         reducer.setup(task)?;
         reduce_groups(&mut reducer, &mut reader, &mut Out { writer, task })?;
         reducer.cleanup(&mut Out { writer, task })?;

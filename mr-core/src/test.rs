@@ -49,8 +49,8 @@ where
     map_rows(mapper, rows, &mut Out { writer: &mut dataset, task: &mut map_task })?;
     let blocks: Vec<_> = outcome.absorb(map_task)?.blocks.into_iter().flat_map(|(_, all)| all).map(Arc::new).collect();
 
-    let mut task = task(TaskInput::Buckets { layout: layout(), buckets: 0..1 })?;
-    let mut reader = Reader::new(&blocks, &layout(), 0..1, task.sort_memory())?;
+    let mut task = task(TaskInput::Buckets { order: Order::Ranges, buckets: 0..1 })?;
+    let mut reader = Reader::new(&blocks, Order::Ranges, 0..1, &task)?;
     reducer.setup(&mut task)?;
     let out = &mut Out { writer: &mut outcome, task: &mut task };
     reduce_groups(&mut reducer, &mut reader, out)?;
@@ -70,10 +70,12 @@ fn task(input: TaskInput) -> Result<Task> {
     let outputs = vec![(DATASET, Destination::Blocks(layout()))];
     let stage = Arc::new(StageSpec { job, index: 0, inputs: Vec::new(), outputs, files: FileDestination::Nowhere });
     let environment = Environment {
-        config: Config::default(),
+        config: Arc::default(),
         storage: Arc::new(Storage::new(Config::default(), 0)),
         store: Arc::new(Store::new(usize::MAX, std::env::temp_dir())),
         task_memory: 1 << 28,
+        shelf: None,
+        shipped: Default::default(),
     };
     let mut task = Task::new(&TaskSpec { stage, index: 0, attempt: 0, input }, environment.into(), Arc::default())?;
     task.files().kept = Some(BTreeMap::new());

@@ -1,3 +1,5 @@
-//! Decides which task runs where. The [`Scheduler`](scheduler::Scheduler) is the same in one process and on a cluster.
+//! The master: a [`scheduler`] that local mode uses too and, behind the feature `service`, the daemon around it.
 
 pub mod scheduler;
+#[cfg(feature = "service")]
+pub mod service;

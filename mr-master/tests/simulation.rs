@@ -116,8 +116,13 @@ impl World {
     }
 
     fn handle(&mut self, event: Event) {
+        let effects = self.scheduler.handle(event);
+        self.carry_out(effects);
+    }
+
+    fn carry_out(&mut self, effects: Vec<Effect>) {
         let mut settled = Vec::new();
-        for effect in self.scheduler.handle(event) {
+        for effect in effects {
             match effect {
                 Effect::Start { on, task, inputs } => self.send(|| Message::Start(on, task, inputs.clone())),
                 Effect::Discard(holder) => self.send(|| Message::Discard(holder)),
@@ -254,11 +259,17 @@ impl World {
     fn restart_master(&mut self) {
         self.scheduler = Scheduler::new(self.now << 32);
         self.scheduler.handle(Event::Tick(Duration::from_millis(self.now * STEP_MS)));
-        self.journal.iter().for_each(|event| drop(self.scheduler.handle(event.clone())));
         for (worker, slots) in self.workers.iter().map(|(&id, worker)| (id, worker.slots)).collect::<Vec<_>>() {
             self.handle(Event::Join { worker, host: format!("host{}", worker % 3), slots });
         }
-        (0..self.drivers.len() as u64).for_each(|run| self.handle(Event::Open(run, POLICY)));
+        self.replay();
+    }
+
+    /// Every driver opens a new session, and repeats its run so far.
+    fn replay(&mut self) {
+        let closes = (0..self.drivers.len() as u64).map(Event::Close);
+        let effects = self.scheduler.handle_all(closes.chain(self.journal.iter().cloned()).collect::<Vec<_>>());
+        self.carry_out(effects.into_iter().filter(|effect| !matches!(effect, Effect::Won(..))).collect());
     }
 
     fn run(mut self) -> BTreeSet<&'static str> {
@@ -271,6 +282,8 @@ impl World {
             assert!(self.now < self.calm_from + 2000, "a run is stuck");
             if self.fault("master restart", 100) {
                 self.restart_master();
+            } else if self.fault("lost session", 100) {
+                self.replay();
             }
             self.handle(Event::Tick(Duration::from_millis(self.now * STEP_MS)));
             if self.workers.len() < 3 || self.now.is_multiple_of(100) {
@@ -294,5 +307,5 @@ fn every_run_ends_with_one_receipt_a_task_that_read_what_the_others_wrote() {
         let outcome = std::panic::catch_unwind(|| World::new(seed).run());
         fired.extend(outcome.unwrap_or_else(|_| panic!("replay with SEED={seed}")));
     }
-    assert!(number("SEED").is_some() || fired.len() == 14, "only these happened: {fired:?}");
+    assert!(number("SEED").is_some() || fired.len() == 15, "only these happened: {fired:?}");
 }

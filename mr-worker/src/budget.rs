@@ -45,12 +45,21 @@ impl Budget {
 
     /// Up to half goes to running tasks, an eighth to files being closed, and the rest to shuffle data.
     pub fn environment(self, config: Config) -> Environment {
-        let (task_memory, closing) = ((self.memory / 2 / self.threads).min(MAX_TASK), self.memory / 8);
         Environment {
-            storage: Arc::new(Storage::new(config.clone(), closing)),
-            store: Arc::new(Store::new(self.memory - closing - task_memory * self.threads, std::env::temp_dir())),
-            config,
-            task_memory,
+            storage: Arc::new(Storage::new(config.clone(), self.memory / 8)),
+            store: self.store(),
+            config: config.into(),
+            task_memory: self.task_memory(),
+            shelf: None,
+            shipped: Default::default(),
         }
+    }
+
+    pub(crate) fn store(self) -> Arc<Store> {
+        Arc::new(Store::new(self.memory - self.memory / 8 - self.task_memory() * self.threads, std::env::temp_dir()))
+    }
+
+    fn task_memory(self) -> usize {
+        (self.memory / 2 / self.threads).min(MAX_TASK)
     }
 }

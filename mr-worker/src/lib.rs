@@ -1,7 +1,17 @@
-//! Runs tasks. A [`Pool`] of threads rebuilds each one's stage from the program's [`Catalog`] of jobs.
+//! Runs tasks. Each attempt is [`Work`] on a thread of its own, rebuilt from the program's [`Catalog`] of jobs.
+//!
+//! On a cluster the [`daemon`] starts a run's program as its [`child`], which does that work. The child leaves its
+//! shuffle data in files that the daemon serves, and fetches what it needs from other daemons.
 
+mod attempt;
 mod budget;
-mod pool;
+pub mod child;
+pub mod daemon;
+mod executable;
+mod fetch;
+mod shipped;
 
+pub use attempt::{Catalog, News, Output, Work};
 pub use budget::{Budget, parse_memory};
-pub use pool::{Catalog, News, Output, Pool, Work};
+pub use executable::check_program;
+pub use shipped::install;

@@ -1,12 +1,16 @@
 //! Tests that drive the `mr` binary. Those under `services` start real daemons; `--skip services::` leaves them out.
 
 mod cases;
+mod cluster;
 mod command;
+mod daemons;
 mod examples;
 mod failures;
 mod generate;
+mod programs;
 mod properties;
 mod reference;
 mod rows;
+mod security;
 mod services;
 mod support;

@@ -10,11 +10,15 @@ use mr_core::input::Planner;
 use mr_core::shuffle::{Layout, Sample, Shape};
 use mr_core::task::{Destination, FileDestination, JobSpec, StageSpec, TaskInput};
 use mr_core::{DatasetId, DatasetSpec, Result, Splits, Stage};
+use mr_proto::pb;
 
 use super::Run;
 
 /// How many sampled keys go to each range.
 const KEYS_PER_RANGE: usize = 64;
+
+/// How many local input files every worker is asked to look at.
+const CHECKED_FILES: usize = 1000;
 
 /// A dataset that stages may write.
 #[derive(Clone)]
@@ -55,7 +59,7 @@ impl Run<'_> {
             }
             self.submit_stage(job, waiting.remove(0))?;
             let is_read = |id| waiting.iter().any(|later| later.stage.reads.iter().any(|read| read.id == id));
-            self.release_unused(|id| is_read(id) || writes(&waiting, id))?;
+            self.release_unused(|id| is_read(id) || writes(&waiting, id));
         }
         Ok(())
     }
@@ -75,9 +79,22 @@ impl Run<'_> {
             });
         }
         let (storage, config) = (&*self.environment.storage, &self.environment.config);
-        let mut planner = Planner { storage, config, notes: &mut self.summary.notes, threads: self.threads };
+        let shared_files = self.engine.is_remote().then(Vec::new);
+        let mut planner =
+            Planner { storage, config, notes: &mut self.summary.notes, threads: self.threads, shared_files };
         for next in &mut waiting {
             next.splits = next.stage.splits(&mut planner)?;
+        }
+        let files = planner.shared_files.unwrap_or_default();
+        let inputs =
+            files.iter().step_by(files.len() / CHECKED_FILES + 1).map(|(path, length)| (path.clone(), *length as i64));
+        let outputs = waiting.iter().filter_map(|next| match &next.files {
+            FileDestination::Staged(root) => Some((root.local_path()?.to_owned(), -1)),
+            _ => None,
+        });
+        let paths = pb::Paths { lengths: inputs.chain(outputs).collect(), ticket: 0 };
+        if !paths.lengths.is_empty() {
+            self.engine.check_shared(paths)?;
         }
         Ok(waiting)
     }
@@ -129,7 +146,7 @@ impl Run<'_> {
                     let (all, tried) = (layout.buckets(), (layout.buckets() / 32).max(16).min(layout.buckets()));
                     let buckets =
                         (0..tried).map(|nth| (u64::from(2 * nth + 1) * u64::from(all) / u64::from(2 * tried)) as u32);
-                    let task = |bucket| TaskInput::Buckets { layout: layout.clone(), buckets: bucket..bucket + 1 };
+                    let task = |bucket| TaskInput::Buckets { order: layout.order(), buckets: bucket..bucket + 1 };
                     (buckets.map(task).collect(), f64::from(all) / f64::from(tried))
                 }
             };
@@ -137,7 +154,7 @@ impl Run<'_> {
             let destination =
                 |id| if id == dataset { Destination::Sample(sample.clone()) } else { Destination::Nowhere };
             let outputs = next.stage.writes.iter().map(|written| (written.id, destination(written.id))).collect();
-            numbers.push(self.launch(job, next, outputs, FileDestination::Nowhere, tasks)?);
+            numbers.push(self.launch(job, next, outputs, FileDestination::Nowhere, tasks, Vec::new())?);
         }
         let (Some(&first), Some(&last)) = (numbers.first(), numbers.last()) else { return Ok(Vec::new()) };
         self.settle()?;
@@ -156,13 +173,14 @@ impl Run<'_> {
     }
 
     fn submit_stage(&mut self, job: &Arc<JobSpec>, mut next: Waiting) -> Result {
+        let hosts = next.splits.as_mut().map(|splits| std::mem::take(&mut splits.hosts)).unwrap_or_default();
         let tasks = match next.splits.take() {
             Some(splits) => splits.all.into_iter().map(TaskInput::Split).collect(),
             None => {
                 let layout = self.shared_layout(&next.stage)?;
-                let task = |part| TaskInput::Buckets { layout: layout.clone(), buckets: layout.buckets_of(part) };
+                let task = |part| TaskInput::Buckets { order: layout.order(), buckets: layout.buckets_of(part) };
                 match next.stage.whole {
-                    true => vec![TaskInput::Buckets { layout: layout.clone(), buckets: 0..layout.buckets() }],
+                    true => vec![TaskInput::Buckets { order: layout.order(), buckets: 0..layout.buckets() }],
                     false => (0..layout.parts()).map(task).collect(),
                 }
             }
@@ -174,7 +192,7 @@ impl Run<'_> {
             ensure!(!laid.is_read, "{} writes a dataset that has already been read", next.stage.name);
             outputs.push((written.id, Destination::Blocks(laid.layout.clone())));
         }
-        self.launch(job, &next, outputs, next.files.clone(), tasks).map(drop)
+        self.launch(job, &next, outputs, next.files.clone(), tasks, hosts).map(drop)
     }
 
     fn launch(
@@ -184,11 +202,12 @@ impl Run<'_> {
         outputs: Vec<(DatasetId, Destination)>,
         files: FileDestination,
         tasks: Vec<TaskInput>,
+        hosts: Vec<Vec<String>>,
     ) -> Result<usize> {
         let inputs = next.stage.reads.iter().map(|read| read.id).collect();
         let spec = Arc::new(StageSpec { job: job.clone(), index: next.index, inputs, outputs, files });
         let number = self.receipts.add(next.stage.name, spec.clone(), tasks.len());
-        self.engine.submit(spec, tasks)?;
+        self.engine.submit(spec, tasks, hosts)?;
         Ok(number)
     }
 }

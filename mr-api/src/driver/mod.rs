@@ -8,12 +8,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use mr_core::input::RejectLimit;
 use mr_core::storage::Storage;
 use mr_core::task::{Environment, JobSpec};
 use mr_core::types::{Data, Key, PrefixOf, to_wire};
 use mr_core::{Config, Counters, Dataset, DatasetId, Job, Placement, Result};
+use mr_proto::pb;
 use mr_worker::Catalog;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -22,7 +23,7 @@ use self::outputs::Outputs;
 use self::receipts::Receipts;
 use crate::engine::{Engine, Update};
 use crate::options;
-use crate::report::{Cancelled, Reporter, Summary};
+use crate::report::{Cancelled, Reporter, Summary, state};
 
 /// Plain code that runs jobs and reads their counters. Its fields are its command-line arguments.
 pub trait Driver: clap::Args {
@@ -132,11 +133,10 @@ impl<'p> Run<'p> {
     }
 
     /// Releases the datasets that no later job can use, apart from those that the current one still `needs`.
-    fn release_unused(&mut self, needs: impl Fn(DatasetId) -> bool) -> Result {
+    fn release_unused(&mut self, needs: impl Fn(DatasetId) -> bool) {
         for (id, _) in self.live.extract_if(.., |&id, handles| Arc::strong_count(handles) == 1 && !needs(id)) {
-            self.engine.release(id)?;
+            self.engine.release(id);
         }
-        Ok(())
     }
 
     fn check_cancelled(&self) -> Result {
@@ -151,12 +151,18 @@ impl<'p> Run<'p> {
             match self.engine.next()? {
                 Update::Won { stage, task, attempt, report } => self.receipts.accept(stage, task, attempt, report)?,
                 Update::Settled(stages) => self.receipts.settle(stages),
-                Update::Failed { stage, task, host, message } => {
-                    bail!("{} failed on {host}: {message}", self.receipts.task_name(stage, task))
+                Update::Failed(failure) => {
+                    let cause = self.receipts.explain(&failure);
+                    self.reporter.attempt_failed(&failure, &cause);
+                    ensure!(!failure.last, cause);
                 }
+                Update::Waiting(reason) => self.reporter.waiting(reason),
                 Update::Progress(running) => {
                     let [map, reduce] = self.receipts.progress(&running);
                     self.reporter.progress(map, reduce);
+                    if self.engine.is_remote() {
+                        self.engine.show(self.reporter.status(&self.receipts.counters()));
+                    }
                 }
             }
             self.receipts.check_rejects(&self.environment.storage)?;
@@ -167,8 +173,10 @@ impl<'p> Run<'p> {
     /// Publishes if all went well, and cleans up in any case.
     pub(crate) fn end(mut self, outcome: Result) -> Result {
         let outcome = outcome.and_then(|()| self.publish());
-        self.engine.stop();
         self.receipts.summarise(self.summary);
+        let error = outcome.as_ref().err().map(|error| format!("{error:#}")).unwrap_or_default();
+        let status = Some(self.reporter.status(&self.summary.counters));
+        self.engine.stop(pb::Ending { run: 0, state: state(&outcome).into(), error, status });
         if let Err(error) = self.outputs.clean_up().context("temporary files were left behind") {
             self.summary.notes.push(format!("{error:#}"));
         }

@@ -10,6 +10,7 @@ use mr_core::shuffle::Sample;
 use mr_core::storage::Storage;
 use mr_core::task::{FileDestination, Report, StageSpec};
 use mr_core::{Counter, Counters, DatasetId, Result};
+use mr_proto::pb;
 
 use super::outputs::Files;
 use crate::report::Summary;
@@ -97,11 +98,16 @@ impl Receipts {
         self.stages[from..].iter().filter(|stage| !stage.spec.is_trial())
     }
 
-    pub fn task_name(&self, stage: u32, task: u32) -> String {
-        let Stage { name, spec, .. } = &self.stages[stage as usize];
+    /// Names the task and its host, and ends with the last lines that its program printed.
+    pub fn explain(&self, pb::Failure { stage, task, host, message, log, .. }: &pb::Failure) -> String {
+        let Stage { name, spec, .. } = &self.stages[*stage as usize];
         let (trial, kind) =
             (if spec.is_trial() { "trial " } else { "" }, if spec.inputs.is_empty() { "map" } else { "reduce" });
-        format!("{trial}{kind} task {task} ({name})")
+        let mut text = format!("{trial}{kind} task {task} ({name}) failed on {host}: {message}");
+        let last: Vec<&str> = log.trim_end().lines().rev().take(20).collect();
+        text.extend((!last.is_empty()).then_some("\nThe program's last output:"));
+        text.extend(last.iter().rev().flat_map(|line| ["\n  ", line]));
+        text
     }
 
     /// How far the current job's maps are, and its reducers, from 0 to 1.
@@ -172,10 +178,14 @@ impl Receipts {
         files
     }
 
+    pub fn counters(&self) -> Counters {
+        let mut counters = Counters::default();
+        self.real(0).flat_map(Stage::reports).for_each(|report| counters.merge(&report.counters));
+        counters
+    }
+
     pub fn summarise(&self, summary: &mut Summary) {
-        for report in self.real(0).flat_map(Stage::reports) {
-            summary.counters.merge(&report.counters);
-            summary.notes.extend(report.notes.iter().cloned());
-        }
+        summary.counters = self.counters();
+        summary.notes.extend(self.real(0).flat_map(Stage::reports).flat_map(|report| report.notes.clone()));
     }
 }

@@ -1,4 +1,4 @@
-//! Local mode: the scheduler on the driver's thread, one pool of threads as its worker, and blocks handed over in memory.
+//! Local mode: the scheduler on the driver's thread, this process as its worker, and blocks handed over in memory.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -9,7 +9,8 @@ use mr_core::shuffle::Block;
 use mr_core::task::{Environment, Monitor, StageSpec, TaskInput, TaskSpec};
 use mr_core::{DatasetId, Result};
 use mr_master::scheduler::{AttemptId, Effect, Event, Holder, Inputs, Outcome, Policy, Scheduler, StageOrder, TaskId};
-use mr_worker::{Catalog, News, Pool, Work};
+use mr_proto::pb;
+use mr_worker::{Catalog, News, Work};
 
 use super::{Engine, PULSE, Update};
 
@@ -21,7 +22,7 @@ type Channel<T> = (Sender<T>, Receiver<T>);
 pub(crate) struct Local {
     id: String,
     scheduler: Scheduler,
-    pool: Pool,
+    catalog: Catalog,
     environment: Arc<Environment>,
     /// Each stage, and the input of its tasks that are not done.
     stages: Vec<(Arc<StageSpec>, BTreeMap<u32, TaskInput>)>,
@@ -34,14 +35,14 @@ pub(crate) struct Local {
 }
 
 impl Local {
-    pub fn new(environment: Arc<Environment>, threads: usize, catalog: &Catalog) -> Result<Local> {
+    pub fn new(environment: Arc<Environment>, threads: usize, catalog: &Catalog) -> Local {
         let mut scheduler = Scheduler::new(0);
         scheduler.handle(Event::Join { worker: 0, host: String::new(), slots: threads as u32 });
         scheduler.handle(Event::Open(0, Policy { max_attempts: 4, speculate: false }));
-        Ok(Local {
+        Local {
             id: format!("job_local{}_0001", std::process::id()),
             scheduler,
-            pool: Pool::new(threads, catalog)?,
+            catalog: catalog.clone(),
             environment,
             stages: Vec::new(),
             released: BTreeSet::new(),
@@ -50,7 +51,7 @@ impl Local {
             news: unbounded(),
             updates: VecDeque::new(),
             next_pulse: Instant::now() + PULSE,
-        })
+        }
     }
 
     /// Passes `event` to the scheduler. `verdict` is what to tell the driver if it decides a task.
@@ -77,13 +78,16 @@ impl Local {
         }
         let (monitor, news) = (Arc::<Monitor>::default(), self.news.0.clone());
         self.running.insert(attempt, (task.stage, monitor.clone()));
-        self.pool.start(Work {
+        let work = Work {
             spec: TaskSpec { stage: stage.clone(), index: task.task, attempt, input: tasks[&task.task].clone() },
             environment: self.environment.clone(),
             monitor,
             input: Box::new(|| Ok(blocks)),
             tell: Box::new(move |what| drop(news.send((attempt, what)))),
-        });
+        };
+        if let Err(error) = work.start(&self.catalog) {
+            let _ = self.news.0.send((attempt, News::Ended(Err(error.into()))));
+        }
     }
 
     fn hear(&mut self, attempt: AttemptId, news: News) {
@@ -102,7 +106,15 @@ impl Local {
                 let host = whoami::hostname().unwrap_or("this machine".into());
                 (
                     Outcome::Failed { retry: failure.transient },
-                    Update::Failed { stage, task, host, message: failure.message },
+                    Update::Failed(pb::Failure {
+                        stage,
+                        task,
+                        attempt,
+                        host,
+                        message: failure.message,
+                        log: String::new(),
+                        last: true,
+                    }),
                 )
             }
         };
@@ -131,7 +143,7 @@ impl Engine for Local {
         &self.id
     }
 
-    fn submit(&mut self, stage: Arc<StageSpec>, tasks: Vec<TaskInput>) -> Result {
+    fn submit(&mut self, stage: Arc<StageSpec>, tasks: Vec<TaskInput>, _: Vec<Vec<String>>) -> Result {
         let reads = stage.inputs.iter().map(|id| id.0).collect();
         let order =
             StageOrder { reads, writes: stage.kept().map(|id| id.0).collect(), hosts: vec![Vec::new(); tasks.len()] };
@@ -140,10 +152,9 @@ impl Engine for Local {
         Ok(())
     }
 
-    fn release(&mut self, dataset: DatasetId) -> Result {
+    fn release(&mut self, dataset: DatasetId) {
         self.released.insert(dataset);
         self.handle(Event::Release(0, dataset.0), None);
-        Ok(())
     }
 
     fn next(&mut self) -> Result<Update> {
@@ -161,7 +172,7 @@ impl Engine for Local {
         }
     }
 
-    fn stop(&mut self) {
+    fn stop(&mut self, _: pb::Ending) {
         self.handle(Event::Close(0), None);
         let deadline = Instant::now() + GRACE;
         while !self.running.is_empty()

@@ -1,13 +1,16 @@
 //! Where a driver's stages run.
 
+mod cluster;
 mod local;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use cluster::Cluster;
 pub(crate) use local::Local;
 use mr_core::task::{Report, StageSpec, TaskInput};
 use mr_core::{DatasetId, Result};
+use mr_proto::pb;
 
 /// How long the driver goes without a word, at most.
 const PULSE: Duration = Duration::from_millis(100);
@@ -17,16 +20,30 @@ pub(crate) trait Engine {
     /// The run's name in logs.
     fn id(&self) -> &str;
 
-    fn submit(&mut self, stage: Arc<StageSpec>, tasks: Vec<TaskInput>) -> Result;
+    /// Whether tasks run on other machines.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Fails if a worker does not see these local paths as the driver does.
+    fn check_shared(&mut self, _paths: pb::Paths) -> Result {
+        Ok(())
+    }
+
+    /// Adds a stage. `hosts` has those near each task's input, or is empty.
+    fn submit(&mut self, stage: Arc<StageSpec>, tasks: Vec<TaskInput>, hosts: Vec<Vec<String>>) -> Result;
 
     /// Frees a dataset once the stages submitted so far are done with it.
-    fn release(&mut self, dataset: DatasetId) -> Result;
+    fn release(&mut self, dataset: DatasetId);
 
     /// Waits for something to happen, but not for long.
     fn next(&mut self) -> Result<Update>;
 
+    /// Tells whoever watches the cluster how far the run is.
+    fn show(&mut self, _status: pb::Status) {}
+
     /// Stops every attempt, and gives them a moment to leave their files alone.
-    fn stop(&mut self);
+    fn stop(&mut self, ending: pb::Ending);
 }
 
 pub(crate) enum Update {
@@ -34,8 +51,10 @@ pub(crate) enum Update {
     Won { stage: u32, task: u32, attempt: u64, report: Report },
     /// This many stages have all their receipts.
     Settled(u32),
-    /// A task cannot be done.
-    Failed { stage: u32, task: u32, host: String, message: String },
+    /// An attempt failed, and perhaps the run with it.
+    Failed(pb::Failure),
+    /// Nothing is happening, for this reason if there is one.
+    Waiting(String),
     /// The stage of each running attempt, and how far it is.
     Progress(Vec<(u32, f32)>),
 }

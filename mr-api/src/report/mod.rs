@@ -7,8 +7,9 @@ use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use mr_core::Result;
-pub(crate) use summary::{Cancelled, Summary};
+use mr_core::{Counters, Result};
+use mr_proto::pb;
+pub(crate) use summary::{Cancelled, Summary, state};
 
 /// Logs keep every line, so they get few.
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
@@ -20,6 +21,8 @@ pub(crate) struct Reporter {
     bar: Option<ProgressBar>,
     jobs: u32,
     logged: (Instant, [u32; 2]),
+    status: pb::Status,
+    waiting_for: String,
 }
 
 /// A closed pipe is no reason to fail a job.
@@ -32,7 +35,16 @@ impl Reporter {
         let style = ProgressStyle::with_template("{prefix} {wide_bar} {msg} {elapsed}").expect("a valid template");
         let bar = std::io::stderr().is_terminal().then(|| ProgressBar::new(200).with_style(style));
         let started = Instant::now();
-        Reporter { name: name.into(), id: None, started, bar, jobs: 0, logged: (started, [0; 2]) }
+        Reporter {
+            name: name.into(),
+            id: None,
+            started,
+            bar,
+            jobs: 0,
+            logged: (started, [0; 2]),
+            status: pb::Status::default(),
+            waiting_for: String::new(),
+        }
     }
 
     fn log(&self, message: impl Display) {
@@ -54,9 +66,38 @@ impl Reporter {
         }
         self.bar.iter().for_each(|bar| bar.set_prefix(title.clone()));
         self.logged.1 = [u32::MAX; 2];
+        self.status = pb::Status { step: title, ..pb::Status::default() };
+    }
+
+    /// Says something that is worth a line on a terminal too.
+    fn announce(&self, message: String) {
+        self.log(&message);
+        self.bar.iter().for_each(|bar| bar.println(&message));
+    }
+
+    pub fn attempt_failed(&self, failure: &pb::Failure, cause: &str) {
+        if !failure.last {
+            let name = failure.name(self.id.as_deref().unwrap_or_default());
+            self.announce(format!("Task Id : {name}, Status : FAILED\n{cause}"));
+        }
+    }
+
+    pub fn waiting(&mut self, reason: String) {
+        if !reason.is_empty() && reason != self.waiting_for {
+            self.announce(format!("Waiting: {reason}"));
+            self.waiting_for = reason;
+        }
+    }
+
+    pub fn status(&self, counters: &Counters) -> pb::Status {
+        let counters = counters.groups().flat_map(|(group, totals)| {
+            totals.iter().map(|(name, &total)| pb::Counter { group: group.into(), name: name.clone(), total })
+        });
+        pb::Status { counters: counters.collect(), ..self.status.clone() }
     }
 
     pub fn progress(&mut self, map: f32, reduce: f32) {
+        (self.status.map, self.status.reduce, self.waiting_for) = (map, reduce, String::new());
         let percents @ [map, reduce] = [map, reduce].map(|share| (share * 100.0) as u32);
         if let Some(bar) = &self.bar {
             bar.set_position((map + reduce).into());
@@ -69,7 +110,7 @@ impl Reporter {
 
     pub fn conclude(self, summary: &Summary, outcome: &Result, json: bool) {
         self.bar.iter().for_each(ProgressBar::finish_and_clear);
-        let (elapsed, state) = (self.started.elapsed(), summary::state(outcome));
+        let (elapsed, state) = (self.started.elapsed(), state(outcome).as_str_name());
         match (&self.id, outcome) {
             (None, _) => {}
             (Some(id), Ok(())) => {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanCount};
 use mr_core::{Counter, Counters, Result};
+use mr_proto::pb::State;
 use serde_json::{Value, json};
 
 /// The error of a run that was told to stop.
@@ -19,11 +20,11 @@ pub(crate) struct Summary {
     pub outputs: Vec<String>,
 }
 
-pub(super) fn state(outcome: &Result) -> &'static str {
+pub(crate) fn state(outcome: &Result) -> State {
     match outcome {
-        Ok(()) => "SUCCEEDED",
-        Err(error) if error.is::<Cancelled>() => "KILLED",
-        Err(_) => "FAILED",
+        Ok(()) => State::Succeeded,
+        Err(error) if error.is::<Cancelled>() => State::Killed,
+        Err(_) => State::Failed,
     }
 }
 
@@ -77,7 +78,7 @@ impl Summary {
         json!({
             "job": name,
             "id": id,
-            "state": state(outcome),
+            "state": state(outcome).as_str_name(),
             "error": outcome.as_ref().err().map(|error| format!("{error:#}")),
             "seconds": elapsed.as_millis() as f64 / 1000.0,
             "rows": {"read": read, "used": used, "skipped": skipped, "rejected": rejected},

@@ -50,7 +50,7 @@ impl Lines {
 }
 
 impl<Row> Lines<Row> {
-    fn cut(&self, planner: &Planner<'_>) -> Result<Splits<Vec<Piece>>> {
+    fn cut(&self, planner: &mut Planner<'_>) -> Result<Splits<Vec<Piece>>> {
         let encoding = planner.config.get(ENCODING).filter(|_| self.rules != Rules::Stored);
         let mut files = TextFile::find(&self.paths, encoding, planner)?;
         if self.rules != Rules::Hadoop {
@@ -129,6 +129,7 @@ pub(super) fn read_pieces(
                     task.advance((before + opened.position.get().saturating_sub(range.start)) as f32 / total as f32)?;
                     next_step = line.offset + PROGRESS_STEP;
                 }
+                task.beat()?;
                 in_mapper = Some(line.offset);
                 if rules != Rules::Hadoop && (line.offset < file.data_start || is_blank(line.bytes)) {
                     ledger.skipped += 1;

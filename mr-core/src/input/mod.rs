@@ -36,6 +36,8 @@ pub struct Planner<'r> {
     pub notes: &'r mut Vec<String>,
     /// How many threads may compute.
     pub threads: usize,
+    /// If tasks run on other machines: the local files that they will read, with their lengths, for a source to add to.
+    pub shared_files: Option<Vec<(String, u64)>>,
 }
 
 impl Planner<'_> {

@@ -28,7 +28,7 @@ impl Piece {
 const OPEN_COST: u64 = 16 << 10;
 const WINDOW_BYTES: u64 = 16 << 10;
 
-pub(super) fn cut(files: Vec<TextFile>, planner: &Planner<'_>) -> Result<Splits<Vec<Piece>>> {
+pub(super) fn cut(files: Vec<TextFile>, planner: &mut Planner<'_>) -> Result<Splits<Vec<Piece>>> {
     let bytes: u64 = files.iter().map(TextFile::text_bytes).sum();
     // Enough splits for many cores, each a power of two so that none straddles an HDFS block.
     let by_size = (bytes / 32).next_power_of_two().clamp(4 << 20, 128 << 20);
@@ -60,7 +60,21 @@ pub(super) fn cut(files: Vec<TextFile>, planner: &Planner<'_>) -> Result<Splits<
     let sample_bytes =
         windows.iter().map(|window| window.range.end.min(window.file.text_bytes()) - window.range.start).sum();
     let samples = windows.chunks(16).map(<[Piece]>::to_vec).collect();
-    Ok(Splits { all, bytes, samples, sample_bytes })
+    Ok(Splits { hosts: hosts(&files, &all, planner)?, all, bytes, samples, sample_bytes })
+}
+
+/// The hosts of the block in which each split starts.
+fn hosts(files: &[TextFile], splits: &[Vec<Piece>], planner: &mut Planner<'_>) -> Result<Vec<Vec<String>>> {
+    let Some(shared) = &mut planner.shared_files else { return Ok(Vec::new()) };
+    shared.extend(files.iter().filter_map(|file| Some((file.location.local_path()?.into(), file.length))));
+    let by_file: Vec<_> = splits.chunk_by(|a, b| a[0].file.location == b[0].file.location).collect();
+    let hosts = parallel::map(&by_file, planner.readers(), |splits| {
+        let blocks = planner.storage.replicas(&splits[0][0].file.location);
+        let block =
+            |split: &Vec<Piece>| blocks[..blocks.partition_point(|(start, _)| *start <= split[0].range.start)].last();
+        Ok(splits.iter().map(|split| block(split).map_or(Vec::new(), |(_, hosts)| hosts.clone())).collect::<Vec<_>>())
+    });
+    Ok(hosts?.concat())
 }
 
 /// Short pieces at even steps through the input. They do not depend on the split size.

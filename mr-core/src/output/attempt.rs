@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
 
@@ -15,6 +16,7 @@ use crate::{Codec, Counter, Result};
 pub(crate) struct AttemptFiles {
     storage: Arc<Storage>,
     destination: FileDestination,
+    root_seen: Option<Instant>,
     attempt: u64,
     codec: Codec,
     part_name: String,
@@ -32,6 +34,7 @@ impl AttemptFiles {
         Ok(AttemptFiles {
             storage: environment.storage.clone(),
             destination: to.clone(),
+            root_seen: None,
             attempt,
             codec: Codec::of_output(&environment.config)?,
             part_name,
@@ -73,6 +76,11 @@ impl AttemptFiles {
         let name = format!("{path}{}", self.codec.extension());
         let stream = match &self.destination {
             FileDestination::Staged(root) => {
+                // Creating a file makes its parents, and must not bring back the folder of a run that is over.
+                if self.root_seen.is_none_or(|then| then.elapsed() > Duration::from_secs(1)) {
+                    ensure!(self.storage.entry(root)?.is_some(), "the output's staging folder {root} is not there");
+                    self.root_seen = Some(Instant::now());
+                }
                 Some(self.storage.create(&attempt_folder(root, self.attempt).join(&name))?)
             }
             FileDestination::Nowhere => None,

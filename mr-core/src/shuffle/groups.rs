@@ -21,6 +21,7 @@ pub(crate) fn reduce_groups<R: Reducer>(
             let group = R::Group::read_key(&mut rest, whole)?;
             let encoded = &first_key[..first_key.len() - rest.len()];
             let mut values = Group { start: reader.position(), reader, encoded, whole, scratch: &mut key_scratch };
+            out.task().beat()?;
             reducer.reduce(group, &mut values, out)?;
             while values.take()?.is_some() {}
         }

@@ -120,10 +120,12 @@ impl Layout {
         let hash = xxhash_rust::xxh3::xxh3_64(group) >> 32;
         (((hash * u64::from(self.buckets())) >> 32) as usize, (hash as u32).to_be_bytes())
     }
+}
 
+impl Order {
     /// How many bytes of each stored key are salt.
-    pub(super) fn salt_length(&self) -> usize {
-        if self.order == Order::Hashed { SALT } else { 0 }
+    pub(super) fn salt_length(self) -> usize {
+        if self == Order::Hashed { SALT } else { 0 }
     }
 }
 

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::block::{self, Entry};
+use super::index::{self, Entry};
 use super::merge::{Run, Runs, read_chunk};
 use super::sort::Batch;
-use super::{Block, Layout};
+use super::{Block, Order};
+use crate::task::Monitor;
 use crate::{Counter, Result, Task};
 
 /// Small buckets are sorted together, up to this size.
@@ -30,6 +31,7 @@ pub(crate) struct Reader<'b> {
     next_bucket: usize,
     salt_length: usize,
     memory: usize,
+    monitor: Arc<Monitor>,
     batch: Batch,
     /// The stretch, if it did not fit in `batch`, which then holds one chunk of it.
     run: Run,
@@ -37,21 +39,22 @@ pub(crate) struct Reader<'b> {
 }
 
 impl<'b> Reader<'b> {
-    pub fn new(blocks: &'b [Arc<Block>], layout: &Layout, buckets: Range<u32>, memory: usize) -> Result<Reader<'b>> {
+    pub fn new(blocks: &'b [Arc<Block>], order: Order, buckets: Range<u32>, task: &Task) -> Result<Reader<'b>> {
         let mut reader = Reader {
             blocks: Vec::new(),
             sizes: vec![0; buckets.len()],
             next_bucket: 0,
-            salt_length: layout.salt_length(),
-            memory: memory.min(MAX_BATCH_BYTES),
+            salt_length: order.salt_length(),
+            memory: task.sort_memory().min(MAX_BATCH_BYTES),
+            monitor: task.monitor().clone(),
             batch: Batch::default(),
             run: Run::new(),
             position: Position::default(),
         };
         for block in blocks {
             let index = block.index(buckets.clone())?;
-            reader.sizes.iter_mut().zip(index.windows(2)).for_each(|(size, bucket)| *size += block::length(bucket));
-            if block::length(&index) > 0 {
+            reader.sizes.iter_mut().zip(index.windows(2)).for_each(|(size, bucket)| *size += index::length(bucket));
+            if index::length(&index) > 0 {
                 reader.blocks.push((block, index));
             }
         }
@@ -74,7 +77,7 @@ impl<'b> Reader<'b> {
         let mut runs: Option<Runs> = None;
         for (block, index) in &self.blocks {
             let index = &index[first..=self.next_bucket];
-            if self.batch.footprint() + block::length(index) > self.memory {
+            if self.batch.footprint() + index::length(index) > self.memory {
                 sort(&mut self.batch, task)?;
                 runs.get_or_insert_with(|| Runs::new(&store, self.memory)).add(&self.batch)?;
                 self.batch.clear();
@@ -86,7 +89,7 @@ impl<'b> Reader<'b> {
         if let Some(mut runs) = runs {
             runs.add(&self.batch)?;
             self.batch = Batch::default();
-            self.run = runs.merge(|| task.check_cancelled())?;
+            self.run = runs.merge(|| task.beat())?;
             task.count(Counter::BYTES_SPILLED, runs.spilled);
             self.load_chunk(0)?;
         }
@@ -110,6 +113,7 @@ impl<'b> Reader<'b> {
     #[inline(always)]
     pub(super) fn take(&mut self) -> (&[u8], &[u8]) {
         self.position.rank += 1;
+        self.monitor.pulse();
         self.batch.prefetch(self.position.rank + 8);
         self.record(self.position.rank - 1)
     }
@@ -145,7 +149,7 @@ impl<'b> Reader<'b> {
 }
 
 fn sort(batch: &mut Batch, task: &mut Task) -> Result {
-    task.check_cancelled()?;
+    task.beat()?;
     batch.sort();
     task.count(Counter::RECORDS_RECEIVED, batch.len() as u64);
     Ok(())

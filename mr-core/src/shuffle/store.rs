@@ -42,21 +42,26 @@ impl Store {
         })
     }
 
-    fn append(&self, mut slices: &mut [IoSlice<'_>]) -> io::Result<Extent> {
+    fn append(&self, slices: &mut [IoSlice<'_>]) -> io::Result<Extent> {
         let turn = self.next_file.fetch_add(1, Ordering::Relaxed) % SCRATCH_FILES;
         let mut slot = self.files[turn].lock().expect("no panic while appending");
         let file = match &*slot {
             Some(file) => file.clone(),
             None => slot.insert(Arc::new(tempfile::tempfile_in(&self.folder)?)).clone(),
         };
-        let mut extent = Extent { start: (&*file).stream_position()?, length: 0, file };
-        while !slices.is_empty() {
-            let written = (&*extent.file).write_vectored(slices)?;
-            extent.length += written as u64;
-            IoSlice::advance_slices(&mut slices, written);
-        }
-        Ok(extent)
+        let length = slices.iter().map(|slice| slice.len() as u64).sum();
+        let extent = Extent { start: (&*file).stream_position()?, length, file };
+        // The room of a failed write is given back, so nothing may follow it in that file.
+        write_all(&extent.file, slices).inspect_err(|_| *slot = None).map(|()| extent)
     }
+}
+
+pub(super) fn write_all(mut file: &File, mut slices: &mut [IoSlice<'_>]) -> io::Result<()> {
+    while !slices.is_empty() {
+        let written = file.write_vectored(slices)?;
+        IoSlice::advance_slices(&mut slices, written);
+    }
+    Ok(())
 }
 
 /// A piece of the memory budget, given back on drop.

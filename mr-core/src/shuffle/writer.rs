@@ -1,9 +1,11 @@
 //! Scatters one task's records into a dataset's buckets.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::ensure;
 
+use super::shelf::Shelf;
 use super::{Block, Layout, Order, Sample, Store, record};
 use crate::counters::Tally;
 use crate::scan::prefetch;
@@ -32,13 +34,15 @@ struct Buckets {
     open_bytes: usize,
     block_bytes: usize,
     sealed: Vec<Block>,
+    /// On a worker, blocks go here instead.
+    shelf: Option<Shelf>,
     records: u64,
     sealed_bytes: u64,
 }
 
 impl Writer {
     /// A writer whose buffers take at most about `memory`.
-    pub fn new(destination: &Destination, store: &Arc<Store>, memory: usize) -> Writer {
+    pub fn new(destination: &Destination, store: &Arc<Store>, shelf: Option<PathBuf>, memory: usize) -> Result<Writer> {
         let route = match destination {
             Destination::Blocks(layout) => {
                 let buckets = layout.buckets() as usize;
@@ -50,6 +54,7 @@ impl Writer {
                     // Buffers grow by doubling, so they can take twice what they hold.
                     block_bytes: (buckets * SLICE_BYTES).max(1 << 20).min(memory / 2),
                     sealed: Vec::new(),
+                    shelf: shelf.map(|path| Shelf::create(&path, buckets)).transpose()?,
                     records: 0,
                     sealed_bytes: 0,
                 })
@@ -57,7 +62,7 @@ impl Writer {
             Destination::Sample(sample) => Route::Sample(sample.clone()),
             Destination::Nowhere => Route::Nowhere,
         };
-        Writer { key: Vec::new(), route }
+        Ok(Writer { key: Vec::new(), route })
     }
 
     /// Whether its records are kept, rather than sampled or dropped in a trial run.
@@ -101,6 +106,7 @@ impl Writer {
                 if buckets.open_bytes > 0 {
                     buckets.seal()?;
                 }
+                report.digest = report.digest.rotate_left(1) ^ buckets.shelf.map_or(Ok(0), Shelf::finish)?;
                 report.sent.push((dataset, buckets.records));
                 tally.add(Counter::RECORDS_SENT, buckets.records);
                 tally.add(Counter::BYTES_SENT, buckets.sealed_bytes);
@@ -152,7 +158,10 @@ impl Buckets {
 
     #[cold]
     fn seal(&mut self) -> Result {
-        self.sealed.push(Block::seal(&self.open, &self.store)?);
+        match &mut self.shelf {
+            Some(shelf) => shelf.append(&self.open)?,
+            None => self.sealed.push(Block::seal(&self.open, &self.store)?),
+        }
         self.sealed_bytes += std::mem::take(&mut self.open_bytes) as u64;
         // Sorted input fills different buckets each time, and their buffers must not pile up.
         let capacity: usize = self.open.iter().map(Vec::capacity).sum();
@@ -173,7 +182,7 @@ mod tests {
     fn filling_one_bucket_after_another_keeps_within_memory() {
         let layout = Arc::new(Layout::new(Order::Chosen, Shape::new(0, Some(50)), &[]));
         let store = Arc::new(Store::new(usize::MAX, std::env::temp_dir()));
-        let mut writer = Writer::new(&Destination::Blocks(layout), &store, 1 << 16);
+        let mut writer = Writer::new(&Destination::Blocks(layout), &store, None, 1 << 16).unwrap();
         (0..500_000).for_each(|key| writer.write::<u32, (), u32>(&key, &(), |_| key / 10_000).unwrap());
         let Route::Buckets(buckets) = writer.route else { panic!("no buckets") };
         assert!(buckets.open.iter().map(Vec::capacity).sum::<usize>() <= 2 << 16);

@@ -12,7 +12,8 @@ use tokio::task::JoinHandle;
 use crate::Result;
 
 /// Where network calls and closes run.
-pub(super) static IO: LazyLock<Runtime> = LazyLock::new(|| {
+#[doc(hidden)]
+pub static IO: LazyLock<Runtime> = LazyLock::new(|| {
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     builder.worker_threads(threads).max_blocking_threads(32).enable_all().build().expect("threads for I/O")

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
@@ -15,6 +16,7 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 
 use super::closing::{Closing, IO, Ticket};
+use super::locality::{NameNode, Replicas};
 use super::{Entry, FileSystem, FileWriter};
 use crate::{Config, Result};
 
@@ -23,6 +25,8 @@ const DEFAULT_PORT: u16 = 8020;
 const CONNECT_TIMEOUT: (&str, u64) = ("ipc.client.connect.timeout", 6_000);
 /// How long any later call, or step of a read or write, may take. It outlasts a NameNode's failover.
 const CALL_TIMEOUT: (&str, u64) = ("mr.hdfs.timeout", 180_000);
+const PIPELINE_TIMEOUT: Duration = Duration::from_secs(20);
+const PIPELINE_TRIES: u32 = 30;
 /// The pieces of a file that may wait for its pipeline.
 const QUEUED_WRITES: usize = 8;
 /// What those, and the packets that `hdfs-native` keeps until they are acknowledged, can add up to.
@@ -72,6 +76,10 @@ type Answer<T> = std::result::Result<T, Fault>;
 pub(super) struct Hdfs {
     client: Client,
     home: String,
+    namenodes: Vec<String>,
+    config: Config,
+    /// The one that is asked for block locations, if any would tell.
+    locator: OnceLock<Option<NameNode>>,
     timeout: Duration,
 }
 
@@ -86,13 +94,18 @@ impl Hdfs {
         let builder = ClientBuilder::new().with_url(url).with_config(config.iter());
         let client = builder.with_io_runtime(IO.handle().clone()).build().map_err(Fault::from)?;
 
-        let secure = config.get("hadoop.security.authentication").is_some_and(|method| method != "simple");
-        let user = User::get_user_info(None, secure);
-        let user = user.effective_user.or(user.real_user).context("the user has no name")?;
+        let user = user_name(config)?;
         let homes = config.get("dfs.user.home.dir.prefix").unwrap_or("/user".into());
-        let hdfs = Hdfs { client, home: format!("{homes}/{user}"), timeout: duration(CALL_TIMEOUT)? };
+        let hdfs = Hdfs {
+            client,
+            home: format!("{homes}/{user}"),
+            timeout: duration(CALL_TIMEOUT)?,
+            namenodes,
+            config: config.clone(),
+            locator: OnceLock::new(),
+        };
         // One NameNode answers at once or is not there; of several, the active one may take finding.
-        let patience = if namenodes.len() > 1 { hdfs.timeout } else { patience };
+        let patience = if hdfs.namenodes.len() > 1 { hdfs.timeout } else { patience };
         let greeting = IO.block_on(within(patience, hdfs.client.get_file_info("/")));
         match greeting {
             Err(fault) if fault.transient => Err(fault).context("is that the NameNode's RPC port?"),
@@ -103,6 +116,13 @@ impl Hdfs {
     fn call<T>(&self, call: impl Future<Output = hdfs_native::Result<T>>) -> Result<T> {
         Ok(IO.block_on(within(self.timeout, call))?)
     }
+}
+
+/// Who this process is to HDFS.
+pub fn user_name(config: &Config) -> Result<String> {
+    let secure = config.get("hadoop.security.authentication").is_some_and(|method| method != "simple");
+    let user = User::get_user_info(None, secure);
+    user.effective_user.or(user.real_user).context("the user has no name")
 }
 
 /// The URL to give the client, and the addresses behind it.
@@ -160,11 +180,20 @@ impl FileSystem for Hdfs {
         Ok(Box::new(Reader { packets, packet: Bytes::new(), timeout: self.timeout }))
     }
 
+    fn replicas(&self, path: &str) -> Result<Replicas> {
+        fn briefly<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+            IO.block_on(async { tokio::time::timeout(Duration::from_millis(CONNECT_TIMEOUT.1), call).await? })
+        }
+        let connect =
+            || self.namenodes.iter().find_map(|address| briefly(NameNode::connect(address, &self.config)).ok());
+        briefly(self.locator.get_or_init(connect).as_ref().context("no NameNode tells")?.replicas(path))
+    }
+
     fn create(&self, path: &str) -> Result<Box<dyn FileWriter>> {
         let (pieces, mut queue) = mpsc::channel(QUEUED_WRITES);
         let (client, path, timeout) = (self.client.clone(), path.to_owned(), self.timeout);
         let pipeline = IO.spawn(async move {
-            let mut file = within(timeout, client.create(&path, WriteOptions::default())).await?;
+            let mut file = begin(&client, &path, queue.recv().await.unwrap_or_default(), timeout).await?;
             while let Some(piece) = queue.recv().await {
                 within(timeout, file.write_bytes(piece)).await?;
             }
@@ -188,6 +217,19 @@ impl FileSystem for Hdfs {
 
     fn sync_folder(&self, _: &str) -> Result {
         Ok(())
+    }
+}
+
+/// Creates a file and writes its `first` bytes. For ten minutes the NameNode goes on offering a DataNode that has died,
+/// and the client cannot turn one down, so this starts over until it is offered live ones.
+async fn begin(client: &Client, path: &str, first: Bytes, timeout: Duration) -> Answer<hdfs_native::file::FileWriter> {
+    let mut tries = 0;
+    loop {
+        let mut file = within(timeout, client.create(path, WriteOptions::default().overwrite(tries > 0))).await?;
+        match within(timeout.min(PIPELINE_TIMEOUT), file.write_bytes(first.clone())).await {
+            Err(fault) if fault.transient && tries < PIPELINE_TRIES => tries += 1,
+            written => return written.map(|_| file),
+        }
     }
 }
 

@@ -34,6 +34,11 @@ impl Location {
         Some(Location { authority: self.authority.clone(), path: if parent.is_empty() { "/" } else { parent }.into() })
     }
 
+    /// Its path, if it is on local disk.
+    pub fn local_path(&self) -> Option<&str> {
+        self.authority.is_empty().then_some(&self.path)
+    }
+
     /// Text that [`Storage::locate`] turns back into this location, whatever the default file system.
     pub fn uri(&self) -> String {
         if self.authority.is_empty() { format!("file://{}", self.path) } else { self.to_string() }

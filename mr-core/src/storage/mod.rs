@@ -4,6 +4,7 @@ mod closing;
 mod glob;
 mod hdfs;
 mod local;
+mod locality;
 mod location;
 
 use std::collections::BTreeMap;
@@ -14,8 +15,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-pub use closing::{Closings, descriptor_share};
-pub use hdfs::is_transient;
+pub use closing::{Closings, IO, descriptor_share};
+pub use hdfs::{is_transient, user_name};
+pub use locality::Replicas;
 pub use location::Location;
 
 use self::closing::Window;
@@ -39,6 +41,9 @@ trait FileSystem: Send + Sync {
     fn entry(&self, path: &str) -> Result<Option<Entry>>;
     fn list(&self, path: &str) -> Result<Vec<(String, Entry)>>;
     fn read(&self, path: &str, range: Range<u64>) -> Result<Box<dyn Read>>;
+    fn replicas(&self, _path: &str) -> Result<Replicas> {
+        Ok(Vec::new())
+    }
     /// Creates missing parents too.
     fn create(&self, path: &str) -> Result<Box<dyn FileWriter>>;
     fn make_folders(&self, path: &str) -> Result;
@@ -102,6 +107,11 @@ impl Storage {
     /// Streams `range` of a file, or as much of it as the file has.
     pub fn read(&self, file: &Location, range: Range<u64>) -> Result<Box<dyn Read>> {
         self.with("read", file, |system, path| system.read(path, range))
+    }
+
+    /// Where a file's blocks are, as far as that can be found out.
+    pub fn replicas(&self, file: &Location) -> Replicas {
+        self.with("locate", file, |system, path| system.replicas(path)).unwrap_or_default()
     }
 
     pub(crate) fn create(&self, file: &Location) -> Result<Box<dyn FileWriter>> {

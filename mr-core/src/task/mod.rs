@@ -3,37 +3,44 @@
 mod panic;
 mod spec;
 
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use anyhow::{Context, ensure};
 
 pub use panic::catch_panic;
-pub use spec::{Destination, Failure, FileDestination, JobSpec, Report, StageSpec, TaskInput, TaskSpec};
+pub use spec::{Destination, Failure, FileDestination, JobSpec, Lost, Report, StageSpec, TaskInput, TaskSpec};
 
 use crate::counters::Tally;
 use crate::input::Reject;
 use crate::output::{AttemptFiles, OutputFile};
-use crate::shuffle::{Block, Store, Writer};
+use crate::shuffle::{Block, Store, Writer, shelf_path};
 use crate::storage::{Closings, Location, Storage};
 use crate::{Config, Counter, DatasetId, Result};
 
 /// What the tasks of one run share within a process.
+#[derive(Clone)]
 pub struct Environment {
     /// The run's configuration.
-    pub config: Config,
+    pub config: Arc<Config>,
     /// Its file systems.
     pub storage: Arc<Storage>,
     /// Room for shuffle data.
     pub store: Arc<Store>,
     /// The working memory of each task.
     pub task_memory: usize,
+    /// On a worker, the folder in which tasks leave their shuffle data.
+    pub shelf: Option<PathBuf>,
+    /// The folder of the files from `-files` and `-archives`.
+    pub shipped: PathBuf,
 }
 
 /// Lets another thread watch an attempt, and stop it.
 #[derive(Default)]
 pub struct Monitor {
     progress: AtomicU32,
+    beats: AtomicU64,
     cancelled: AtomicBool,
 }
 
@@ -41,6 +48,25 @@ impl Monitor {
     /// How much of its input the attempt has read, from 0 to 1.
     pub fn progress(&self) -> f32 {
         f32::from_bits(self.progress.load(Ordering::Relaxed))
+    }
+
+    /// A number that grows as long as the attempt gets anywhere.
+    pub fn beats(&self) -> u64 {
+        self.beats.load(Ordering::Relaxed)
+    }
+
+    /// Cheap enough for every record, since it takes no lock on the bus.
+    #[inline(always)]
+    pub(crate) fn pulse(&self) {
+        self.beats.store(self.beats() + 1, Ordering::Relaxed);
+    }
+
+    /// Shows that the attempt is getting somewhere, and fails if it was cancelled.
+    #[inline(always)]
+    pub fn beat(&self) -> Result {
+        self.pulse();
+        ensure!(!self.cancelled.load(Ordering::Relaxed), "the task was cancelled");
+        Ok(())
     }
 
     /// Makes the attempt fail when it next reads.
@@ -79,9 +105,12 @@ impl Task {
         let reduces = matches!(spec.input, TaskInput::Buckets { .. });
         let part_name = format!("part-{}-{:05}", if reduces { 'r' } else { 'm' }, spec.index);
         let outputs = &spec.stage.outputs;
-        let writer = |to| Writer::new(to, &environment.store, environment.task_memory / 2 / outputs.len());
+        let writer = |(dataset, to): &(DatasetId, Destination)| {
+            let shelf = environment.shelf.as_ref().map(|folder| shelf_path(folder, *dataset, spec.attempt));
+            Ok((*dataset, Writer::new(to, &environment.store, shelf, environment.task_memory / 2 / outputs.len())?))
+        };
         Ok(Task {
-            writers: outputs.iter().map(|(dataset, destination)| (*dataset, writer(destination))).collect(),
+            writers: outputs.iter().map(writer).collect::<Result<_>>()?,
             files: AttemptFiles::new(&environment, &spec.stage.files, spec.attempt, part_name)?,
             environment,
             monitor,
@@ -125,6 +154,11 @@ impl Task {
         &self.environment.storage
     }
 
+    /// Where the file or folder is that `-files` or `-archives` shipped under `name`.
+    pub fn shipped(&self, name: &str) -> PathBuf {
+        self.environment.shipped.join(name)
+    }
+
     /// How many bytes the mapper or reducer may hold, within the run's memory budget.
     pub fn memory(&self) -> usize {
         self.environment.task_memory / if self.reduces { 4 } else { 2 }
@@ -157,13 +191,17 @@ impl Task {
     /// every megabyte or so.
     pub fn advance(&self, progress: f32) -> Result {
         self.monitor.progress.store(progress.to_bits(), Ordering::Relaxed);
-        self.check_cancelled()
+        self.beat()
     }
 
-    #[inline]
-    pub(crate) fn check_cancelled(&self) -> Result {
-        ensure!(!self.monitor.cancelled.load(Ordering::Relaxed), "the task was cancelled");
-        Ok(())
+    /// Keeps the task from timing out, and fails if it was cancelled. Call it in work that takes minutes for one record.
+    #[inline(always)]
+    pub fn beat(&self) -> Result {
+        self.monitor.beat()
+    }
+
+    pub(crate) fn monitor(&self) -> &Arc<Monitor> {
+        &self.monitor
     }
 
     pub(crate) fn sort_memory(&self) -> usize {

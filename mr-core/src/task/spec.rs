@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::input::Reject;
-use crate::shuffle::{Layout, Sample};
+use crate::shuffle::{Layout, Order, Sample};
 use crate::storage::Location;
 use crate::{Counters, DatasetId};
 
@@ -92,8 +92,8 @@ pub enum TaskInput {
     Split(Vec<u8>),
     /// Some buckets of the stage's inputs.
     Buckets {
-        /// The layout that they share.
-        layout: Arc<Layout>,
+        /// How their groups are spread.
+        order: Order,
         /// The buckets.
         buckets: Range<u32>,
     },
@@ -106,6 +106,8 @@ pub struct Report {
     pub counters: Counters,
     /// How many records it wrote to each dataset.
     pub sent: Vec<(DatasetId, u64)>,
+    /// On a cluster, equal for two attempts only if they wrote the same records.
+    pub digest: u64,
     /// The files in its folder.
     pub files: Vec<String>,
     /// Its first few bad rows.
@@ -123,10 +125,24 @@ pub struct Failure {
     pub message: String,
     /// Whether another attempt might succeed: the network failed, and not the code or the data.
     pub transient: bool,
+    /// The attempts whose output it could not get, if that is why.
+    pub lost: Vec<u64>,
+}
+
+/// The error of a reducer that cannot get the output of some attempts.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot get its input: {cause}")]
+#[allow(missing_docs)]
+pub struct Lost {
+    pub attempts: Vec<u64>,
+    pub cause: String,
 }
 
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Failure {
-        Failure { message: format!("{error:#}"), transient: crate::storage::is_transient(&error) }
+        let message =
+            Some(format!("{error:#}")).filter(|text| !text.is_empty()).unwrap_or("an error without words".into());
+        let transient = crate::storage::is_transient(&error);
+        Failure { message, transient, lost: error.downcast().map_or(Vec::new(), |lost: Lost| lost.attempts) }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-/// One life of a worker. A worker that has lost its data comes back under another.
+/// One life of a worker process.
 pub type WorkerId = u64;
 /// One driver's run.
 pub type RunId = u64;
@@ -81,7 +81,7 @@ pub enum Event {
     Drain(WorkerId),
     /// A worker is gone, with all that it held.
     Leave(WorkerId),
-    /// A driver begins, or is back and must hear again if its run is settled.
+    /// A driver begins, or begins to replay its run.
     Open(RunId, Policy),
     /// A driver adds a stage.
     Submit(RunId, StageOrder),

@@ -77,6 +77,24 @@ impl Scheduler {
 
     /// Takes in one event, and returns what follows from it.
     pub fn handle(&mut self, event: Event) -> Vec<Effect> {
+        self.handle_all([event])
+    }
+
+    /// Takes in all of `events` before it starts anything, as the replay of a run needs.
+    pub fn handle_all(&mut self, events: impl IntoIterator<Item = Event>) -> Vec<Effect> {
+        events.into_iter().for_each(|event| self.apply(event));
+        self.dispatch();
+        for (&id, run) in &mut self.runs {
+            self.effects.extend(run.graph.take_droppable().into_iter().map(|dataset| Effect::Release(id, dataset)));
+            let settled = run.graph.unfinished == 0 && run.running == 0;
+            if !std::mem::replace(&mut run.settled, settled) && settled {
+                self.effects.push(Effect::Settled { run: id, stages: run.graph.stages.len() as u32 });
+            }
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    fn apply(&mut self, event: Event) {
         match event {
             Event::Join { worker, host, slots } => self.workers.join(worker, host, slots, self.now),
             Event::Heartbeat { worker, attempts } => self.hear(worker, &attempts),
@@ -84,7 +102,7 @@ impl Scheduler {
             Event::Leave(worker) => self.forget(worker),
             Event::Open(run, policy) => {
                 let new = Run { graph: Graph::default(), policy, running: 0, strikes: BTreeMap::new(), settled: true };
-                self.runs.entry(run).and_modify(|known| known.settled = false).or_insert(new);
+                self.runs.entry(run).or_insert(new);
             }
             Event::Submit(run, stage) => {
                 if let Some(run) = self.runs.get_mut(&run) {
@@ -101,15 +119,6 @@ impl Scheduler {
             Event::Restore { task, winner, digest } => self.restore(task, winner, digest),
             Event::Tick(now) => self.tick(now),
         }
-        self.dispatch();
-        for (&id, run) in &mut self.runs {
-            self.effects.extend(run.graph.take_droppable().into_iter().map(|dataset| Effect::Release(id, dataset)));
-            let settled = run.graph.unfinished == 0 && run.running == 0;
-            if !std::mem::replace(&mut run.settled, settled) && settled {
-                self.effects.push(Effect::Settled { run: id, stages: run.graph.stages.len() as u32 });
-            }
-        }
-        std::mem::take(&mut self.effects)
     }
 
     /// The task of an attempt that is running.

@@ -9,7 +9,7 @@ use crate::generate;
 use crate::reference::{self, Night};
 use crate::support::{Ran, Sandbox, data};
 
-pub static HDFS: LazyLock<Hadoop> = LazyLock::new(|| Hadoop::start("127.0.0.1", &[]));
+pub static HDFS: LazyLock<Hadoop> = LazyLock::new(|| Hadoop::start(Vec::new(), "127.0.0.1", &[]));
 
 #[test]
 fn the_three_jobs_read_and_write_files_of_several_blocks() {

@@ -1,31 +1,37 @@
 //! Tests against real Hadoop daemons, which they start themselves. They need Java 17 and Maven.
 
+mod faults;
 mod hdfs;
+mod network;
+mod new_crate;
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-use crate::support::{ROOT, Ran, Sandbox};
+use crate::support::{MR, ROOT, Ran, Sandbox};
 
 /// Daemons that stop, and whose data goes, when this is dropped or the test process ends.
 pub struct Hadoop {
     keeper: Child,
-    folder: String,
+    pub folder: String,
+    /// What a command needs before it to get on their network.
+    prefix: Vec<String>,
     pub address: String,
 }
 
 impl Hadoop {
     /// Starts HDFS at `host`, with `settings` for `scripts/services/services`.
-    pub fn start(host: &str, settings: &[(&str, &str)]) -> Hadoop {
+    pub fn start(prefix: Vec<String>, host: &str, settings: &[(&str, &str)]) -> Hadoop {
         let folder = tempfile::tempdir().unwrap().keep().display().to_string();
-        let port = std::net::TcpListener::bind((host, 0)).unwrap().local_addr().unwrap().port();
-        let mut keeper = Command::new(format!("{ROOT}/scripts/services/services"));
+        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let mut keeper = Command::new("env");
+        keeper.args(&prefix).arg(format!("{ROOT}/scripts/services/services"));
         keeper.env("SERVICES_DIR", &folder).env("SERVICES_HOST", host).env("NAMENODE_PORT", port.to_string());
         keeper.envs(settings.iter().copied()).args(["hold", "hdfs"]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut keeper = keeper.spawn().unwrap();
         let is_ready = BufReader::new(keeper.stdout.take().unwrap()).lines().any(|line| line.unwrap() == "ready");
         assert!(is_ready, "HDFS did not start; scripts/test installs what it needs");
-        Hadoop { keeper, folder, address: format!("hdfs://{host}:{port}") }
+        Hadoop { keeper, folder, prefix, address: format!("hdfs://{host}:{port}") }
     }
 
     pub fn conf(&self) -> String {
@@ -34,7 +40,8 @@ impl Hadoop {
 
     /// Runs one of Hadoop's own classes.
     pub fn java(&self, here: &Sandbox, line: &str) -> Ran {
-        let mut command = here.program(format!("{ROOT}/scripts/services/services"));
+        let mut command = here.program("env");
+        command.args(&self.prefix).arg(format!("{ROOT}/scripts/services/services"));
         Ran::of(command.env("SERVICES_DIR", &self.folder).arg("hadoop").args(line.split_whitespace()))
     }
 
@@ -46,8 +53,8 @@ impl Hadoop {
 
     /// `mr`, configured for this HDFS.
     pub fn command(&self, here: &Sandbox, line: &str) -> Command {
-        let mut command = here.command(line);
-        command.env("HADOOP_CONF_DIR", self.conf());
+        let mut command = here.program("env");
+        command.args(&self.prefix).arg(MR).args(line.split_whitespace()).env("HADOOP_CONF_DIR", self.conf());
         command
     }
 

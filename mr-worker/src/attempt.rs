@@ -1,10 +1,9 @@
-//! The threads on which mappers and reducers run.
+//! One attempt at a task, on a thread of its own.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Context;
-use crossbeam::channel::{Sender, unbounded};
 use mr_core::shuffle::Block;
 use mr_core::storage::is_transient;
 use mr_core::task::{Environment, Failure, Finished, JobSpec, Monitor, Report, TaskSpec, catch_panic};
@@ -38,6 +37,7 @@ pub struct Output {
 }
 
 /// How an attempt is getting on.
+#[allow(clippy::large_enum_variant, reason = "there are two for each task")]
 pub enum News {
     /// It has left its thread, and its files are closing.
     Computed,
@@ -59,26 +59,11 @@ pub struct Work {
     pub tell: Box<dyn Fn(News) + Send>,
 }
 
-/// Threads that take attempts in turn. They end when it is dropped and they have nothing left to do.
-pub struct Pool {
-    queue: Sender<Work>,
-}
-
-impl Pool {
-    /// Starts `threads` threads.
-    pub fn new(threads: usize, catalog: &Catalog) -> Result<Pool> {
-        let (queue, waiting) = unbounded();
-        for _ in 0..threads {
-            let (waiting, catalog) = (waiting.clone(), catalog.clone());
-            let thread = std::thread::Builder::new().name("task".into()).stack_size(8 << 20);
-            thread.spawn(move || waiting.iter().for_each(|work| perform(work, &catalog)))?;
-        }
-        Ok(Pool { queue })
-    }
-
-    /// Runs an attempt when a thread is free.
-    pub fn start(&self, work: Work) {
-        self.queue.send(work).expect("the threads outlive the pool");
+impl Work {
+    /// Starts it. The scheduler sees to it that no more run than there are slots.
+    pub fn start(self, catalog: &Catalog) -> Result {
+        let (thread, catalog) = (std::thread::Builder::new().name("task".into()).stack_size(8 << 20), catalog.clone());
+        Ok(thread.spawn(move || perform(self, &catalog)).map(drop)?)
     }
 }
 

@@ -1,0 +1,65 @@
+//! The files that a user ships with a run by `-files` and `-archives`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use mr_core::Result;
+use mr_core::storage::{Entry, Storage};
+use mr_proto::pb::Shipped;
+use tempfile::TempDir;
+
+/// Each file, and where it is on local disk.
+#[derive(Default)]
+pub(crate) struct Shipment {
+    files: Vec<(Shipped, PathBuf)>,
+    /// Copies from HDFS, and the folder of local tasks.
+    temporary: Vec<TempDir>,
+}
+
+impl Shipment {
+    /// Finds what was given as `PATH` or `PATH#NAME`. A path without a scheme is local, as in Hadoop.
+    pub fn gather(files: &[String], archives: &[String], storage: &Storage) -> Result<Shipment> {
+        let mut shipment = Shipment::default();
+        for (given, is_archive) in
+            files.iter().map(|file| (file, false)).chain(archives.iter().map(|file| (file, true)))
+        {
+            shipment.add(given, is_archive, storage).with_context(|| format!("cannot ship {given}"))?;
+        }
+        Ok(shipment)
+    }
+
+    fn add(&mut self, given: &str, is_archive: bool, storage: &Storage) -> Result {
+        let (path, name) = given.rsplit_once('#').map_or((given, None), |(path, name)| (path, Some(name)));
+        let location = match path.contains(":/") {
+            true => storage.locate(path)?,
+            false => storage.locate(&format!("file://{}", std::path::absolute(path)?.display()))?,
+        };
+        ensure!(matches!(storage.entry(&location)?, Some(Entry::File(_))), "there is no such file");
+        let local = match location.local_path() {
+            Some(path) => path.into(),
+            None => {
+                let copy = self.temporary.push_mut(tempfile::tempdir()?).path().join("copy");
+                std::io::copy(&mut storage.read(&location, 0..u64::MAX)?, &mut std::fs::File::create(&copy)?)?;
+                copy
+            }
+        };
+        let archive = if is_archive { location.name().into() } else { String::new() };
+        self.files
+            .push((Shipped { name: name.unwrap_or(location.name()).into(), hash: String::new(), archive }, local));
+        Ok(())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Shipped, &Path)> {
+        self.files.iter().map(|(file, path)| (file, path.as_path()))
+    }
+
+    /// Lays the files out for local tasks, in a folder that goes with the shipment.
+    pub fn install(&mut self) -> Result<PathBuf> {
+        if self.files.is_empty() {
+            return Ok(PathBuf::new());
+        }
+        let folder = self.temporary.push_mut(tempfile::tempdir()?).path().to_owned();
+        self.iter().try_for_each(|(file, path)| mr_worker::install(file, path, &folder))?;
+        Ok(folder)
+    }
+}
