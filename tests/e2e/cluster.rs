@@ -20,8 +20,16 @@ fn every_job_gives_the_bytes_and_counters_of_local_mode() {
     let here = &cluster.here;
     here.write("text", generate::text(rng, 40_000)).write("dated", generate::dated(rng, 3000) + "bad row\n");
     here.write("stays.gz", generate::stays(rng, 3000)).write("records", generate::records(rng, 3000, 6000));
+    here.write("tiny", "more parts than keys\n");
     let merge = "id-merge --threshold 12 -D mr.id-merge.union-find.bytes=9000 records";
-    for job in ["wordcount text", "sort text", "date-split --max-rejects 1 dated", "secondary-sort stays.gz", merge] {
+    for job in [
+        "wordcount text",
+        "sort text",
+        "date-split --max-rejects 1 dated",
+        "secondary-sort stays.gz",
+        merge,
+        "sort tiny",
+    ] {
         let [local, remote] = [
             here.mr(&format!("run {job} a --json {SMALL_TASKS}")),
             cluster.mr(&format!("run {job} b --json {SMALL_TASKS}")),

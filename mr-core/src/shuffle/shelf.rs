@@ -73,7 +73,7 @@ pub fn read_slices(path: &Path, wanted: Range<u32>, mut each: impl FnMut(Vec<u8>
         }
         let records_start = index_start + (u64::from(buckets) + 1) * ENTRY_BYTES as u64;
         start = records_start + u64::from(length);
-        ensure!(format == FORMAT && !wanted.is_empty() && wanted.end <= buckets && start < size, DAMAGED);
+        ensure!(format == FORMAT && wanted.start <= wanted.end && wanted.end <= buckets && start < size, DAMAGED);
 
         let mut bytes = vec![0; (wanted.len() + 1) * ENTRY_BYTES];
         file.read_exact_at(&mut bytes, index_start + u64::from(wanted.start) * ENTRY_BYTES as u64)?;

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
 use bytes::{Buf, Bytes};
@@ -25,8 +25,9 @@ const DEFAULT_PORT: u16 = 8020;
 const CONNECT_TIMEOUT: (&str, u64) = ("ipc.client.connect.timeout", 6_000);
 /// How long any later call, or step of a read or write, may take. It outlasts a NameNode's failover.
 const CALL_TIMEOUT: (&str, u64) = ("mr.hdfs.timeout", 180_000);
-const PIPELINE_TIMEOUT: Duration = Duration::from_secs(20);
-const PIPELINE_TRIES: u32 = 30;
+/// A file may start over this often, within this many bytes of its start.
+const WRITE_TRIES: u32 = 30;
+const KEPT_BYTES: usize = 4 << 20;
 /// The pieces of a file that may wait for its pipeline.
 const QUEUED_WRITES: usize = 8;
 /// What those, and the packets that `hdfs-native` keeps until they are acknowledged, can add up to.
@@ -190,15 +191,8 @@ impl FileSystem for Hdfs {
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn FileWriter>> {
-        let (pieces, mut queue) = mpsc::channel(QUEUED_WRITES);
-        let (client, path, timeout) = (self.client.clone(), path.to_owned(), self.timeout);
-        let pipeline = IO.spawn(async move {
-            let mut file = begin(&client, &path, queue.recv().await.unwrap_or_default(), timeout).await?;
-            while let Some(piece) = queue.recv().await {
-                within(timeout, file.write_bytes(piece)).await?;
-            }
-            within(timeout, file.close()).await
-        });
+        let (pieces, queue) = mpsc::channel(QUEUED_WRITES);
+        let pipeline = IO.spawn(write_file(self.client.clone(), path.to_owned(), queue, self.timeout));
         Ok(Box::new(Writer { pieces: Some(pieces), pipeline: Some(pipeline), written: 0 }))
     }
 
@@ -220,15 +214,35 @@ impl FileSystem for Hdfs {
     }
 }
 
-/// Creates a file and writes its `first` bytes. For ten minutes the NameNode goes on offering a DataNode that has died,
-/// and the client cannot turn one down, so this starts over until it is offered live ones.
-async fn begin(client: &Client, path: &str, first: Bytes, timeout: Duration) -> Answer<hdfs_native::file::FileWriter> {
-    let mut tries = 0;
+/// Creates, fills and closes a file. For ten minutes the NameNode goes on offering a DataNode that has died, and the
+/// client cannot turn one down. So a file that fails while all its bytes are still at hand starts over.
+async fn write_file(client: Client, path: String, mut queue: mpsc::Receiver<Bytes>, timeout: Duration) -> Answer<()> {
+    let (mut kept, mut length, mut tries) = (Vec::<Bytes>::new(), 0, 0);
     loop {
-        let mut file = within(timeout, client.create(path, WriteOptions::default().overwrite(tries > 0))).await?;
-        match within(timeout.min(PIPELINE_TIMEOUT), file.write_bytes(first.clone())).await {
-            Err(fault) if fault.transient && tries < PIPELINE_TRIES => tries += 1,
-            written => return written.map(|_| file),
+        let mut file = within(timeout, client.create(&path, WriteOptions::default().overwrite(tries > 0))).await?;
+        let fill = async {
+            for piece in &kept {
+                within(timeout, file.write_bytes(piece.clone())).await?;
+            }
+            while let Some(piece) = queue.recv().await {
+                length += piece.len();
+                if length <= KEPT_BYTES {
+                    kept.push(piece.clone())
+                } else {
+                    kept.clear()
+                }
+                within(timeout, file.write_bytes(piece)).await?;
+            }
+            within(timeout, file.close()).await
+        };
+        let started = Instant::now();
+        match fill.await {
+            Err(fault)
+                if fault.transient && length <= KEPT_BYTES && tries < WRITE_TRIES && started.elapsed() < timeout =>
+            {
+                tries += 1
+            }
+            filled => return filled,
         }
     }
 }

@@ -73,13 +73,17 @@ impl NameNode {
         };
         let config = Configuration::new(None, Some(config.iter().map(|(name, value)| (name.into(), value)).collect()))?;
         let connection = RpcConnection::connect(address, settings, None, &config, IO.handle()).await?;
-        connection.call("getFileInfo", &Request { path: "/".into(), ..Request::default() }.encode_to_vec()).await?;
+        connection
+            .call("getFileInfo", &Request { path: "/".into(), ..Request::default() }.encode_length_delimited_to_vec())
+            .await?;
         Ok(NameNode(connection))
     }
 
     pub async fn replicas(&self, path: &str) -> Result<Replicas> {
         let request = Request { path: path.into(), offset: 0, length: i64::MAX as u64 };
-        let response = Response::decode(self.0.call("getBlockLocations", &request.encode_to_vec()).await?)?;
+        let response = Response::decode_length_delimited(
+            self.0.call("getBlockLocations", &request.encode_length_delimited_to_vec()).await?,
+        )?;
         let hosts = |nodes: Vec<Node>| nodes.into_iter().flat_map(|node| [node.id.address, node.id.name]).collect();
         Ok(response.file.blocks.into_iter().map(|block| (block.offset, hosts(block.nodes))).collect())
     }

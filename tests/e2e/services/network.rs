@@ -36,7 +36,7 @@ impl Machine {
     /// The machine that has the switch.
     pub fn hub() -> Machine {
         let hub = Machine::start(Vec::new(), "-rnm", "10.0.0.1".into());
-        hub.shell("ip link add switch type bridge; ip address add 10.0.0.1/24 dev switch; ip link set switch up");
+        hub.shell("ip link add switch address 02:00:00:00:00:01 type bridge; ip address add 10.0.0.1/24 dev switch; ip link set switch up");
         hub
     }
 
