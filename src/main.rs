@@ -24,15 +24,18 @@ enum Tool {
 }
 
 fn main() -> ExitCode {
-    let jobs = mr_jobs::program();
-    jobs.serve_if_child();
+    let (jobs, tools) = (mr_jobs::program(), mr_jobs::tools());
+    mr_api::serve_if_child(&[&jobs, &tools]);
     let command = Command::new("mr").subcommand(jobs.commands(Command::new("run").about("Runs a built-in job")));
-    let command =
-        Tool::augment_subcommands(command).version(env!("CARGO_PKG_VERSION")).about(env!("CARGO_PKG_DESCRIPTION"));
+    let command = Tool::augment_subcommands(tools.add_to(command))
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(env!("CARGO_PKG_DESCRIPTION"));
     let command = command.subcommand_required(true).arg_required_else_help(true);
     let matches = command.clone().get_matches_from(mr_api::hadoop_arguments(&command));
-    if let Some(("run", matches)) = matches.subcommand() {
-        return jobs.run(matches);
+    match matches.subcommand() {
+        Some(("run", matches)) => return jobs.run(matches),
+        Some((name, _)) if !Tool::has_subcommand(name) => return tools.run(&matches),
+        _ => {}
     }
     let outcome = match Tool::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
         Tool::Jar(jar) => jar.run(),

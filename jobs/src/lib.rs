@@ -1,6 +1,7 @@
 //! The built-in jobs. Each is written on the API that any job gets, and can be read as an example of it.
 
 mod date_split;
+mod diff;
 mod id_merge;
 mod secondary_sort;
 mod sort;
@@ -11,9 +12,15 @@ use mr_api::Program;
 /// What `mr run` offers.
 pub fn program() -> Program {
     Program::new()
-        .job::<date_split::DateSplit>()
+        .driver::<date_split::DateSplit>()
         .job::<secondary_sort::SecondarySort>()
         .driver::<id_merge::IdMerge>()
+        .driver::<id_merge::IdExplain>()
         .job::<wordcount::WordCount>()
         .job::<sort::Sort>()
+}
+
+/// The jobs that are commands of their own.
+pub fn tools() -> Program {
+    Program::new().driver::<diff::Diff>()
 }

@@ -18,12 +18,12 @@ mod shipping;
 pub use anyhow::{Context, anyhow, bail, ensure};
 pub use driver::{Driver, Run};
 pub use mr_core::{
-    Combiner, Config, Counter, Counters, Dataset, Emit, Fold, Hashed, Job, Mapper, Partitioner, Placement, Plan,
+    Codec, Combiner, Config, Counter, Counters, Dataset, Emit, Fold, Hashed, Job, Mapper, Partitioner, Placement, Plan,
     Ranges, Reducer, Ref, Result, Serde, Sink, SinkWriter, Source, Splits, Stage, Sum, Task, Values, input, output,
     storage, test, types, words,
 };
 pub use mr_worker::Catalog;
-pub use program::{Program, hadoop_arguments, main};
+pub use program::{Program, hadoop_arguments, main, serve_if_child};
 
 /// What most jobs need.
 pub mod prelude {

@@ -49,6 +49,12 @@ pub(crate) struct Options {
     /// How many bad rows may be set aside in OUTPUT/_rejected before the job fails [default: 0]
     #[arg(long, value_name = "N|P%")]
     max_rejects: Option<RejectLimit>,
+    /// Replaces an earlier output, once the new one is complete
+    #[arg(long)]
+    pub overwrite: bool,
+    /// Reads a sample of the input, says what it found and would write, and changes nothing
+    #[arg(long)]
+    pub dry_run: bool,
     /// Prints the summary and counters on stdout as JSON, after a failure too
     #[arg(long)]
     pub json: bool,

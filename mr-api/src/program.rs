@@ -34,6 +34,17 @@ pub fn hadoop_arguments(mut command: &Command) -> Vec<OsString> {
     arguments
 }
 
+/// If a worker started this process, runs the tasks of `programs` and exits.
+#[doc(hidden)]
+pub fn serve_if_child(programs: &[&Program]) {
+    if std::env::args_os().nth(1).is_some_and(|first| first == mr_proto::CHILD_ARGUMENT) {
+        if let Err(error) = mr_worker::child::serve(&programs.iter().map(|program| &program.catalog).collect()) {
+            eprintln!("error: {error:#}");
+        }
+        mr_worker::child::end_with_offspring();
+    }
+}
+
 /// The jobs and drivers that users can start by name. A `main` is `Program::new().job::<A>().driver::<B>().main()`.
 #[derive(Default)]
 pub struct Program {
@@ -43,6 +54,7 @@ pub struct Program {
 
 struct Entry {
     name: &'static str,
+    failure: u8,
     add_arguments: fn(Command) -> Command,
     drive: fn(&ArgMatches, &mut Run<'_>) -> Result,
 }
@@ -57,7 +69,7 @@ impl Program {
     pub fn job<J: Job + Args>(mut self) -> Program {
         self.catalog.add::<J>();
         let drive = |matches: &ArgMatches, run: &mut Run<'_>| run.job(J::from_arg_matches(matches)?).map(drop);
-        self.entries.push(Entry { name: J::NAME, add_arguments: J::augment_args, drive });
+        self.entries.push(Entry { name: J::NAME, failure: 1, add_arguments: J::augment_args, drive });
         self
     }
 
@@ -65,13 +77,13 @@ impl Program {
     pub fn driver<D: Driver>(mut self) -> Program {
         D::jobs(&mut self.catalog);
         let drive = |matches: &ArgMatches, run: &mut Run<'_>| D::from_arg_matches(matches)?.drive(run);
-        self.entries.push(Entry { name: D::NAME, add_arguments: D::augment_args, drive });
+        self.entries.push(Entry { name: D::NAME, failure: D::FAILURE, add_arguments: D::augment_args, drive });
         self
     }
 
     /// Runs what the command line asks for. The name of a program's only job may be left out.
     pub fn main(self) -> ExitCode {
-        self.serve_if_child();
+        serve_if_child(&[&self]);
         let command = self.commands(Command::new("job"));
         let implied = match &self.entries[..] {
             [only] if std::env::args_os().nth(1).is_none_or(|first| first != only.name) => {
@@ -84,20 +96,9 @@ impl Program {
         self.run(&command.get_matches_from(arguments))
     }
 
-    /// If a worker started this process, runs its tasks and exits.
-    #[doc(hidden)]
-    pub fn serve_if_child(&self) {
-        if std::env::args_os().nth(1).is_some_and(|first| first == mr_proto::CHILD_ARGUMENT) {
-            if let Err(error) = mr_worker::child::serve(&self.catalog) {
-                eprintln!("error: {error:#}");
-            }
-            mr_worker::child::end_with_offspring();
-        }
-    }
-
     /// Adds a subcommand for each job and driver.
     #[doc(hidden)]
-    pub fn commands(&self, parent: Command) -> Command {
+    pub fn add_to(&self, parent: Command) -> Command {
         let command = |entry: &Entry| {
             let own = (entry.add_arguments)(Command::new(entry.name));
             let (about, long_about) = (own.get_about().cloned(), own.get_long_about().cloned());
@@ -105,8 +106,14 @@ impl Program {
                 .about(about.unwrap_or_default())
                 .long_about(long_about.map_or(clap::builder::Resettable::Reset, Into::into))
         };
-        let parent = parent.subcommands(self.entries.iter().map(command)).subcommand_required(true);
-        parent
+        parent.subcommands(self.entries.iter().map(command))
+    }
+
+    /// Makes `parent` the command that runs one of the jobs.
+    #[doc(hidden)]
+    pub fn commands(&self, parent: Command) -> Command {
+        self.add_to(parent)
+            .subcommand_required(true)
             .arg_required_else_help(true)
             .subcommand_value_name("JOB")
             .subcommand_help_heading("Jobs")
@@ -119,12 +126,13 @@ impl Program {
         let (name, matches) = matches.subcommand().expect("a job is required");
         let entry = self.entries.iter().find(|entry| entry.name == name).expect("it was parsed as one of these");
         let options = Options::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
-        let (mut reporter, mut summary) = (Reporter::new(name), Summary::default());
+        let (mut reporter, mut summary) =
+            (Reporter::new(name), Summary { is_dry: options.dry_run, ..Summary::default() });
         let mut run = || {
             let budget = Budget::new(options.memory, options.threads)?;
             let mut environment = budget.environment(options.config()?);
             let mut files = Shipment::gather(&options.files, &options.archives, &environment.storage)?;
-            let master = options.master.clone().filter(|master| !matches!(&**master, "" | "local"));
+            let master = options.master.clone().filter(|master| !options.dry_run && !matches!(&**master, "" | "local"));
             if master.is_none() {
                 environment.shipped = files.install()?;
             }
@@ -133,12 +141,20 @@ impl Program {
                 Some(master) => Box::new(Cluster::new(master.into(), name, &environment.config, &files)?),
                 None => Box::new(Local::new(environment.clone(), budget.threads, &self.catalog)),
             };
-            let mut run = Run::new(engine, environment, budget.threads, &self.catalog, &mut reporter, &mut summary)?;
+            let mut run = Run::new(
+                engine,
+                environment,
+                budget.threads,
+                options.overwrite,
+                &self.catalog,
+                &mut reporter,
+                &mut summary,
+            )?;
             let outcome = catch_panic(|| (entry.drive)(matches, &mut run));
             run.end(outcome)
         };
         let outcome = run();
         reporter.conclude(&summary, &outcome, options.json);
-        if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        if outcome.is_ok() { summary.answer.1 } else { entry.failure }.into()
     }
 }

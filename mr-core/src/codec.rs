@@ -58,7 +58,8 @@ impl Codec {
         }
     }
 
-    pub(crate) fn extension(self) -> &'static str {
+    /// What the names of its files end in.
+    pub fn extension(self) -> &'static str {
         match self {
             Codec::None => "",
             Codec::Gzip => ".gz",

@@ -117,7 +117,7 @@ impl Config {
 pub const DEFAULT_FS: &str = "fs.defaultFS";
 /// The property behind `--reducers`.
 pub const REDUCERS: &str = "mapreduce.job.reduces";
-/// The most bytes of input that one map reads.
+/// The most bytes of input that one map reads, or 0 for one map in all.
 pub const MAX_SPLIT: &str = "mapreduce.input.fileinputformat.split.maxsize";
 /// How many milliseconds a task may go without progress, and the default.
 pub const TASK_TIMEOUT: (&str, u64) = ("mapreduce.task.timeout", 600_000);

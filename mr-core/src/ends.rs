@@ -69,6 +69,23 @@ pub trait SinkWriter<K: Lend, V: Lend> {
     }
 }
 
+/// The sink of a stage that emits nothing.
+impl Sink<(), ()> for () {
+    type Writer = ();
+
+    fn declare(&self, _: &mut Stage) {}
+
+    fn open(self, _: &mut Task) -> Result {
+        Ok(())
+    }
+}
+
+impl SinkWriter<(), ()> for () {
+    fn write(&mut self, _: (), _: (), _: &mut Task) -> Result {
+        Ok(())
+    }
+}
+
 /// What user code emits into.
 pub(crate) struct Out<'t, W> {
     pub writer: &'t mut W,

@@ -9,6 +9,9 @@ pub mod config;
 mod counters;
 mod dataset;
 mod ends;
+#[cfg(any(test, feature = "testing"))]
+#[doc(hidden)]
+pub mod fuzz;
 pub mod input;
 mod job;
 pub mod output;
@@ -27,6 +30,8 @@ pub use counters::{Counter, Counters};
 pub use dataset::{Combining, Dataset, DatasetId, DatasetSpec, Hashed, Placement, Ranges};
 pub use ends::{Sink, SinkWriter, Source, Splits};
 pub use job::{Combiner, Emit, Fold, Job, Mapper, Partitioner, Reducer, Sum, Values};
+#[doc(hidden)]
+pub use parallel::map as in_parallel;
 pub use plan::{Plan, Rebuild, Stage};
 pub use scan::words;
 pub use task::Task;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::Result;
 
 /// Maps `items` on up to `threads` threads. Results keep the items' order, and the error is the earliest item's.
-pub(crate) fn map<T: Sync, R: Send>(items: &[T], threads: usize, f: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+pub fn map<T: Sync, R: Send>(items: &[T], threads: usize, f: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
     let next = AtomicUsize::new(0);
     let work = || {
         let mut results = Vec::new();
@@ -29,4 +29,9 @@ pub(crate) fn map<T: Sync, R: Send>(items: &[T], threads: usize, f: impl Fn(&T) 
     });
     results.sort_unstable_by_key(|&(index, _)| index);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Calls on storage for each of `items`, many at once.
+pub(crate) fn calls<T: Sync>(items: &[T], call: impl Fn(&T) -> Result + Sync) -> Result {
+    map(items, items.len().div_ceil(8).min(crate::storage::descriptor_share()).min(32), call).map(drop)
 }

@@ -95,6 +95,7 @@ impl Plan {
             writes: Vec::new(),
             folder: None,
             whole: false,
+            drops_files: false,
             body: Box::new(body),
         })
     }
@@ -114,6 +115,8 @@ pub struct Stage {
     pub folder: Option<String>,
     #[doc(hidden)]
     pub whole: bool,
+    #[doc(hidden)]
+    pub drops_files: bool,
     body: Box<dyn Body>,
 }
 
@@ -133,6 +136,12 @@ impl Stage {
     /// itself, and other stages share the folder of the job's last stage that has one.
     pub fn output(&mut self, folder: &str) -> &mut Self {
         self.folder = Some(folder.into());
+        self
+    }
+
+    /// Drops the stage's rejected rows and side outputs, for a job that only looks.
+    pub fn without_output(&mut self) -> &mut Self {
+        self.drops_files = true;
         self
     }
 

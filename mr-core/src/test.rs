@@ -66,11 +66,15 @@ fn layout() -> Arc<Layout> {
 }
 
 fn task(input: TaskInput) -> Result<Task> {
+    task_with(Config::default(), input)
+}
+
+pub(crate) fn task_with(config: Config, input: TaskInput) -> Result<Task> {
     let job = Arc::new(JobSpec { name: String::new(), parameters: Vec::new(), serial: 0, reducers: None });
     let outputs = vec![(DATASET, Destination::Blocks(layout()))];
     let stage = Arc::new(StageSpec { job, index: 0, inputs: Vec::new(), outputs, files: FileDestination::Nowhere });
     let environment = Environment {
-        config: Arc::default(),
+        config: config.into(),
         storage: Arc::new(Storage::new(Config::default(), 0)),
         store: Arc::new(Store::new(usize::MAX, std::env::temp_dir())),
         task_memory: 1 << 28,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use mr_core::shuffle::Block;
 use mr_core::storage::is_transient;
-use mr_core::task::{Environment, Failure, Finished, JobSpec, Monitor, Report, TaskSpec, catch_panic};
+use mr_core::task::{Destination, Environment, Failure, Finished, JobSpec, Monitor, Report, TaskSpec, catch_panic};
 use mr_core::{DatasetId, Job, Plan, Rebuild, Result, Stage, Task};
 
 /// The jobs of a program, by name.
@@ -25,6 +25,12 @@ impl Catalog {
         let rebuild = self.0.get(job.name.as_str());
         Ok(rebuild.with_context(|| format!("the job {} is not among those that its driver adds", job.name))?(job)?
             .into_stages())
+    }
+}
+
+impl<'c> FromIterator<&'c Catalog> for Catalog {
+    fn from_iter<I: IntoIterator<Item = &'c Catalog>>(catalogs: I) -> Catalog {
+        Catalog(catalogs.into_iter().flat_map(|catalog| catalog.0.clone()).collect())
     }
 }
 
@@ -75,7 +81,8 @@ fn perform(Work { spec, environment, monitor, input, tell }: Work, catalog: &Cat
         let blocks = input()?;
         let outcome = catch_panic(|| stage.run(&spec.input, &blocks, &mut task));
         // A trial may start in the middle of a quoted row. Real faults in the data will show in the real run.
-        outcome.or_else(|error| if spec.stage.is_trial() && !is_transient(&error) { Ok(()) } else { Err(error) })?;
+        let samples = spec.stage.outputs.iter().any(|(_, to)| matches!(to, Destination::Sample(_)));
+        outcome.or_else(|error| if samples && !is_transient(&error) { Ok(()) } else { Err(error) })?;
         task.finish()
     });
     match attempt {

@@ -6,7 +6,6 @@ RUN cargo install --locked --path . --root /usr/local
 
 FROM debian:bookworm-slim
 # The library is loaded only for Kerberos. tini reaps what users' scripts leave behind.
-# hadolint ignore=DL3008
 RUN apt-get update && apt-get install -y --no-install-recommends libgssapi-krb5-2 tini \
     && rm -rf /var/lib/apt/lists/* && useradd --uid 10001 mr
 COPY --from=build /usr/local/bin/mr /usr/local/bin/mr

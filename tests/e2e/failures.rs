@@ -106,3 +106,28 @@ fn a_signal_cancels_and_cleans_up() {
         assert_untouched(&here, "in.gz");
     }
 }
+
+#[test]
+fn input_past_a_limit_is_refused_within_a_cap_on_memory_and_time() {
+    let here = Sandbox::new();
+    let gigabytes = |start: &str, line: &str| {
+        [gzip(start.as_bytes()), gzip(line.repeat((1 << 20) / line.len()).as_bytes()).repeat(8000)].concat()
+    };
+    std::fs::write(here.path("line.gz"), gigabytes("", "x")).unwrap();
+    std::fs::write(here.path("quote.gz"), gigabytes(&("a,2018-01-20\n".repeat(9000) + "\""), "b,2018-01-20\n"))
+        .unwrap();
+    std::fs::File::create(here.path("endless")).unwrap().set_len(1 << 36).unwrap();
+    for (arguments, cause) in [
+        ("sort line.gz", "longer than the limit of 67108864 bytes"),
+        ("date-split line.gz", "longer than the limit"),
+        ("id-merge endless", "longer than the limit"),
+        ("wordcount endless", "longer than the limit"),
+        ("date-split --field 2 quote.gz", "a quote is opened and not closed"),
+        (&format!("sort '{}'", "{a,b}".repeat(60)), "more than 10000 alternatives"),
+    ] {
+        let ran =
+            here.shell(&format!("ulimit -t 50; /usr/bin/time -f %M $MR run {arguments} out --memory 64M --threads 2"));
+        let peak: u32 = ran.fails(&[cause]).stderr.lines().last().unwrap().parse().unwrap();
+        assert!(peak < 600 << 10, "{arguments}: {peak} KiB");
+    }
+}

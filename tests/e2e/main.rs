@@ -3,10 +3,12 @@
 mod cases;
 mod cluster;
 mod command;
+mod crashes;
 mod daemons;
 mod examples;
 mod failures;
 mod generate;
+mod nightly;
 mod programs;
 mod properties;
 mod reference;
@@ -14,3 +16,4 @@ mod rows;
 mod security;
 mod services;
 mod support;
+mod tools;

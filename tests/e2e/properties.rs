@@ -1,5 +1,7 @@
 //! Each job against its plain reference, on seeded input, under any threads, splits and memory.
 
+use std::collections::BTreeMap;
+
 use fastrand::Rng;
 
 use crate::generate::{self, lines, tuning};
@@ -98,6 +100,44 @@ fn id_merge_over_several_nights() {
         }
     }
     assert!(spills > 0 && held > 0 && retired > 0);
+}
+
+#[test]
+fn thirty_nights_lose_no_record_and_every_id_ever_issued_resolves() {
+    let (here, rng) = (Sandbox::new(), &mut Rng::with_seed(30));
+    let (mut expected, mut records, mut released, mut bridged) = (Night::default(), String::new(), false, false);
+    for night in 0..30 {
+        let increment = generate::records(rng, 40, 900);
+        let placeholders = ["none", "hub0", "hub1"][..1 + night / 10].to_vec();
+        let history = if night == 0 { String::new() } else { format!("--history out{}", night - 1) };
+        let job = format!(
+            "run id-merge in out{night} {history} --threshold 16 --placeholders {} --overwrite",
+            placeholders.join(",")
+        );
+        here.write("in", &increment);
+        (0..=usize::from(night == 17)).for_each(|_| _ = here.mr(&job).succeeds());
+        let before = std::mem::take(&mut expected);
+        expected = reference::id_merge(&before, &increment, 16, &placeholders);
+        let got = Night::read(&here, &format!("out{night}"));
+        assert_eq!(got, expected, "night {night}");
+        released |= before.held.iter().any(|line| !got.held.contains(line));
+        bridged |= got.aliases.iter().any(|alias| alias.ends_with("history"));
+
+        records += &increment;
+        let people: BTreeMap<&str, &str> = got.people.lines().map(|line| line.split_once(':').unwrap()).collect();
+        let aliases: BTreeMap<&str, &str> =
+            got.aliases.iter().map(|line| line.rsplit_once('\t').unwrap().0.split_once('\t').unwrap()).collect();
+        assert!(aliases.values().all(|survivor| people.contains_key(survivor)));
+        for record in records.lines().filter(|record| !got.held.iter().any(|held| held == record)) {
+            let (id, numbers) = record.split_once(':').unwrap();
+            let known: Vec<&str> = people[aliases.get(id).unwrap_or(&id)].split(' ').collect();
+            assert!(
+                numbers.split(' ').filter(|number| number.starts_with('n')).all(|number| known.contains(&number)),
+                "{record}"
+            );
+        }
+    }
+    assert!(released && bridged);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! label's lines for [`person`] to merge or hold.
 
 mod components;
+mod explain;
 mod id;
 mod numbers;
 mod person;
@@ -16,6 +17,7 @@ use mr_api::prelude::*;
 use mr_api::storage::{Entry, Storage};
 use mr_api::{Context, ensure};
 
+pub use self::explain::IdExplain;
 use self::record::{Fact, Rules};
 
 /// The counters that the summary shows.
@@ -33,6 +35,12 @@ pub struct IdMerge {
     increment: String,
     /// The folder to create
     output: String,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(Args)]
+struct Settings {
     /// The last run's output; leave it out on the first night
     #[arg(long, value_name = "DIR")]
     history: Option<String>,
@@ -52,26 +60,8 @@ impl Driver for IdMerge {
     }
 
     fn drive(self, run: &mut Run<'_>) -> Result {
-        let threshold = if self.threshold == 0 { usize::MAX } else { self.threshold };
-        let rules = Rules { threshold, placeholders: self.placeholders()? };
-        let (aliases, held) = (self.in_history("_aliases", run.storage())?, self.in_history("_held", run.storage())?);
-        let IdMerge { increment, output, history, .. } = self;
-
-        let (facts, edges): (Facts, _) = (run.dataset(Hashed).internal(), run.dataset(Hashed).internal());
-        let read = read::Read {
-            increment,
-            history,
-            aliases,
-            held,
-            output: output.clone(),
-            rules: rules.clone(),
-            facts: facts.clone(),
-            edges: edges.clone(),
-        };
-        let counters = run.job(read)?;
-        let (labels, rounds) = components::label(run, edges, counters, &facts)?;
-        run.note(format!("Rounds: {rounds}"));
-
+        let (output, rules) = (self.output, self.settings.rules()?);
+        let (labels, facts) = self.settings.label(self.increment, Some(output.clone()), run)?;
         let suspects = run.dataset(Hashed).internal();
         let counters = run.job(write::Write { labels, facts, rules, suspects: suspects.clone(), output })?;
         if counters.get(person::GROUPS_HELD) > 0 {
@@ -84,7 +74,34 @@ impl Driver for IdMerge {
     }
 }
 
-impl IdMerge {
+impl Settings {
+    fn rules(&self) -> Result<Rules> {
+        let threshold = if self.threshold == 0 { usize::MAX } else { self.threshold };
+        Ok(Rules { threshold, placeholders: self.placeholders()? })
+    }
+
+    /// Reads the records and finds the people. Returns the label of each linked id, and every line under its id.
+    fn label(self, increment: String, output: Option<String>, run: &mut Run<'_>) -> Result<(Facts, Facts)> {
+        let (aliases, held) = (self.in_history("_aliases", run.storage())?, self.in_history("_held", run.storage())?);
+        let (facts, edges): (Facts, _) = (run.dataset(Hashed).internal(), run.dataset(Hashed).internal());
+        let (rules, history) = (self.rules()?, self.history);
+        let counters = run.job(read::Read {
+            increment,
+            history,
+            aliases,
+            held,
+            output,
+            rules,
+            facts: facts.clone(),
+            edges: edges.clone(),
+        })?;
+        let (labels, rounds) = components::label(run, edges, counters, &facts)?;
+        if !run.is_dry() {
+            run.note(format!("Rounds: {rounds}"));
+        }
+        Ok((labels, facts))
+    }
+
     fn placeholders(&self) -> Result<Vec<Vec<u8>>> {
         let mut all = Vec::new();
         for given in &self.placeholders {

@@ -15,7 +15,8 @@ pub struct Read {
     /// The history's `_aliases` and `_held` folders.
     pub aliases: Vec<String>,
     pub held: Vec<String>,
-    pub output: String,
+    /// Where rejected rows go, if anywhere.
+    pub output: Option<String>,
     pub rules: Rules,
     pub facts: Facts,
     pub edges: Edges,
@@ -38,7 +39,11 @@ impl Job for Read {
         let held = self.held.iter().map(|folder| (INCREMENT, Lines::stored(folder)));
         for (kind, lines) in history.chain(held).chain([(INCREMENT, Lines::records(&self.increment))]) {
             let records = Records { kind, rules: self.rules.clone(), owners: owners.clone(), key: Vec::new() };
-            plan.map(lines, records, &self.facts).also(&owners).output(&self.output);
+            let stage = plan.map(lines, records, &self.facts).also(&owners);
+            match &self.output {
+                Some(output) => stage.output(output),
+                None => stage.without_output(),
+            };
         }
         plan.reduce(&owners, LinkOwners::default(), &self.edges);
     }

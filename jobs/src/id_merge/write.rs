@@ -36,7 +36,7 @@ impl Job for Write {
 }
 
 #[derive(Default)]
-struct ByLabel {
+pub struct ByLabel {
     label: Vec<u8>,
 }
 

@@ -13,6 +13,7 @@ use mr_core::{DatasetId, DatasetSpec, Result, Splits, Stage};
 use mr_proto::pb;
 
 use super::Run;
+use super::outputs::Outputs;
 
 /// How many sampled keys go to each range.
 const KEYS_PER_RANGE: usize = 64;
@@ -46,6 +47,9 @@ impl Run<'_> {
         let mut waiting = self.prepare(self.catalog.stages(job)?)?;
         let maps = waiting.iter().filter(|stage| stage.splits.is_some()).count();
         self.receipts.expect(maps, waiting.len() - maps);
+        if self.is_dry() {
+            return waiting.iter().try_for_each(|next| self.rehearse(job, next));
+        }
         let held = waiting.iter().flat_map(|next| &next.stage.reads).filter_map(|read| self.laid.get(&read.id));
         let sources = waiting.iter().filter_map(|next| next.splits.as_ref()).map(|splits| splits.bytes);
         let weight = sources.sum::<u64>() + held.map(|laid| laid.weight).max().unwrap_or(0);
@@ -69,27 +73,28 @@ impl Run<'_> {
         let shared = stages.iter().rev().find_map(|stage| stage.folder.clone());
         let mut waiting = Vec::new();
         for (index, stage) in stages.into_iter().enumerate() {
-            let root =
-                stage.folder.as_ref().or(shared.as_ref()).map(|folder| self.outputs.stage(folder)).transpose()?;
-            waiting.push(Waiting {
-                index,
-                stage,
-                splits: None,
-                files: root.map_or(FileDestination::Unnamed, FileDestination::Staged),
-            });
+            let files = match stage.folder.as_ref().or(shared.as_ref()) {
+                _ if stage.drops_files => FileDestination::Dropped,
+                Some(folder) => Outputs::destination(self.claim(folder, None)?),
+                None => FileDestination::Unnamed,
+            };
+            waiting.push(Waiting { index, stage, splits: None, files });
         }
         let (storage, config) = (&*self.environment.storage, &self.environment.config);
-        let shared_files = self.engine.is_remote().then(Vec::new);
-        let mut planner =
-            Planner { storage, config, notes: &mut self.summary.notes, threads: self.threads, shared_files };
+        let (is_remote, is_dry, known) = (self.engine.is_remote(), self.summary.is_dry, self.inputs.len());
+        let (notes, inputs) = (&mut self.summary.notes, &mut self.inputs);
+        let mut planner = Planner { storage, config, notes, threads: self.threads, is_remote, is_dry, inputs };
         for next in &mut waiting {
             next.splits = next.stage.splits(&mut planner)?;
         }
-        let files = planner.shared_files.unwrap_or_default();
-        let inputs =
-            files.iter().step_by(files.len() / CHECKED_FILES + 1).map(|(path, length)| (path.clone(), *length as i64));
+        self.outputs.check_inputs(&self.inputs)?;
+        let files = &self.inputs[known..];
+        let inputs = files
+            .iter()
+            .step_by(files.len() / CHECKED_FILES + 1)
+            .filter_map(|(file, length)| Some((file.local_path()?.into(), *length as i64)));
         let outputs = waiting.iter().filter_map(|next| match &next.files {
-            FileDestination::Staged(root) => Some((root.local_path()?.to_owned(), -1)),
+            FileDestination::Staged { root, .. } => Some((root.local_path()?.to_owned(), -1)),
             _ => None,
         });
         let paths = pb::Paths { lengths: inputs.chain(outputs).collect(), ticket: 0 };
@@ -97,6 +102,14 @@ impl Run<'_> {
             self.engine.check_shared(paths)?;
         }
         Ok(waiting)
+    }
+
+    /// Maps the samples of a stage, for a dry run.
+    fn rehearse(&mut self, job: &Arc<JobSpec>, next: &Waiting) -> Result {
+        let Some(splits) = &next.splits else { return Ok(()) };
+        let outputs = next.stage.writes.iter().map(|written| (written.id, Destination::Nowhere)).collect();
+        let tasks = splits.samples.iter().cloned().map(TaskInput::Split).collect();
+        self.launch(job, next, outputs, FileDestination::Dropped, tasks, Vec::new()).map(drop)
     }
 
     fn lay_out(&mut self, job: &Arc<JobSpec>, dataset: &DatasetSpec, weight: u64, waiting: &[Waiting]) -> Result {

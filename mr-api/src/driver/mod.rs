@@ -3,6 +3,7 @@
 mod layout;
 mod outputs;
 mod receipts;
+mod update;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,10 +11,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, ensure};
 use mr_core::input::RejectLimit;
-use mr_core::storage::Storage;
+use mr_core::storage::{Location, Storage};
 use mr_core::task::{Environment, JobSpec};
-use mr_core::types::{Data, Key, PrefixOf, to_wire};
-use mr_core::{Config, Counters, Dataset, DatasetId, Job, Placement, Result};
+use mr_core::types::{Data, Key, PrefixOf, Ref, Wire, from_wire, to_wire};
+use mr_core::{Config, Counters, Dataset, DatasetId, Job, Placement, Result, Source};
 use mr_proto::pb;
 use mr_worker::Catalog;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -29,6 +30,9 @@ use crate::report::{Cancelled, Reporter, Summary, state};
 pub trait Driver: clap::Args {
     /// What users type to start it.
     const NAME: &str;
+
+    /// The exit status of a run that fails.
+    const FAILURE: u8 = 1;
 
     /// Adds every job that it may run.
     fn jobs(catalog: &mut Catalog);
@@ -53,6 +57,8 @@ pub struct Run<'p> {
     laid: BTreeMap<DatasetId, Laid>,
     receipts: Receipts,
     outputs: Outputs,
+    /// The files that its jobs read.
+    inputs: Vec<(Location, u64)>,
 }
 
 impl<'p> Run<'p> {
@@ -60,6 +66,7 @@ impl<'p> Run<'p> {
         engine: Box<dyn Engine>,
         environment: Arc<Environment>,
         threads: usize,
+        overwrite: bool,
         catalog: &'p Catalog,
         reporter: &'p mut Reporter,
         summary: &'p mut Summary,
@@ -73,7 +80,8 @@ impl<'p> Run<'p> {
         reporter.begin(engine.id());
         Ok(Run {
             receipts: Receipts::new(RejectLimit::of(&environment.config)?),
-            outputs: Outputs::new(environment.storage.clone()),
+            outputs: Outputs::new(environment.clone(), overwrite, summary.is_dry),
+            inputs: Vec::new(),
             engine,
             environment,
             threads,
@@ -93,6 +101,7 @@ impl<'p> Run<'p> {
         let (parameters, reducers) = (to_wire(&job)?, options::reducers(self.config())?);
         let spec = Arc::new(JobSpec { name: J::NAME.into(), parameters, serial: self.jobs, reducers });
         self.jobs += 1;
+        ensure!(!self.is_dry() || self.jobs < 1000, "a dry run reduces nothing, so this loop would not end");
         self.receipts.begin_job();
         self.reporter.begin_job(J::NAME);
         // The job may hold the last handles of datasets, which can then go as its stages read them.
@@ -114,7 +123,40 @@ impl<'p> Run<'p> {
     /// Publishes the outputs written so far, so that later jobs can read them as files. They stay if the run fails.
     pub fn publish(&mut self) -> Result {
         self.check_cancelled()?;
-        self.outputs.publish(self.receipts.take_files(), &mut self.summary.outputs)
+        self.outputs.publish(self.receipts.take_files(), self.summary)
+    }
+
+    /// What the tasks of the last job passed to [`Task::tell`](mr_core::Task::tell), in the order of stages and tasks.
+    pub fn told<T: Wire>(&self) -> Result<Vec<T>> {
+        self.receipts.told().map(|bytes| from_wire(bytes)).collect()
+    }
+
+    /// Reads each of `sources` here, a few at once, to decide what jobs to run. `each` gets the rows of a source in
+    /// order, with that source's state, until it returns `false`. Bad rows are passed over.
+    pub fn peek<S: Source + Sync, T: Default + Send>(
+        &self,
+        sources: &[S],
+        each: impl Fn(&mut T, Ref<'_, S::Row>) -> Result<bool> + Sync,
+    ) -> Result<Vec<T>> {
+        let (environment, cancelled) = (&*self.environment, &*self.cancelled);
+        mr_core::in_parallel(sources, (2 * self.threads).min(mr_core::storage::descriptor_share()), |source| {
+            let mut state = T::default();
+            mr_core::input::peek(environment, source, |row| {
+                ensure!(!cancelled.load(Ordering::Relaxed), Cancelled);
+                each(&mut state, row)
+            })?;
+            Ok(state)
+        })
+    }
+
+    /// Whether the user gave `--dry-run`. Then jobs map a sample of their input, reduce nothing and write nothing.
+    pub fn is_dry(&self) -> bool {
+        self.summary.is_dry
+    }
+
+    /// Gives the user an answer on stdout, and the exit status that goes with it.
+    pub fn answer(&mut self, text: String, status: u8) {
+        self.summary.answer = (text, status);
     }
 
     /// Adds a line to the closing summary.

@@ -169,13 +169,17 @@ impl Receipts {
     pub fn take_files(&mut self) -> Vec<Files> {
         let mut files = Vec::new();
         for Stage { spec, tasks, .. } in &mut self.stages {
-            if let FileDestination::Staged(root) = &spec.files {
+            if let FileDestination::Staged { root, .. } = &spec.files {
                 let of_task =
                     |(attempt, report): &mut (u64, Report)| (root.clone(), *attempt, std::mem::take(&mut report.files));
                 files.extend(tasks.iter_mut().flatten().map(of_task));
             }
         }
         files
+    }
+
+    pub fn told(&self) -> impl Iterator<Item = &Vec<u8>> {
+        self.real(self.job_start).flat_map(Stage::reports).flat_map(|report| &report.told)
     }
 
     pub fn counters(&self) -> Counters {

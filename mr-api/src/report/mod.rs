@@ -125,9 +125,17 @@ impl Reporter {
                 ));
             }
         }
-        say(summary.text(&self.name, elapsed, outcome));
-        if json {
-            let _ = writeln!(std::io::stdout(), "{:#}", summary.json(&self.name, self.id.as_deref(), elapsed, outcome));
+        let text = summary.text(&self.name, elapsed, outcome);
+        // What a dry run found is its result.
+        let is_result = summary.is_dry && outcome.is_ok() && !json;
+        let result = match () {
+            () if json => format!("{:#}\n", summary.json(&self.name, self.id.as_deref(), elapsed, outcome)),
+            () if is_result => format!("{text}\n"),
+            () => summary.answer.0.clone(),
+        };
+        if !is_result {
+            say(text);
         }
+        let _ = std::io::stdout().write_all(result.as_bytes());
     }
 }

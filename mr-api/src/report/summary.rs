@@ -18,6 +18,11 @@ pub(crate) struct Summary {
     pub notes: Vec<String>,
     /// Those that were published.
     pub outputs: Vec<String>,
+    /// One whose commit began and did not end.
+    pub half_changed: Option<String>,
+    pub is_dry: bool,
+    /// For stdout, with the exit status.
+    pub answer: (String, u8),
 }
 
 pub(crate) fn state(outcome: &Result) -> State {
@@ -39,13 +44,17 @@ impl Summary {
         if let Err(error) = outcome {
             lines.extend(self.notes.iter().cloned());
             lines.push(format!("error: {error:#}"));
-            lines.push(match &self.outputs[..] {
-                [] => "Nothing was published.".into(),
-                outputs => format!("Published before the failure: {}", outputs.join(", ")),
+            lines.push(match (&self.half_changed, &self.outputs[..]) {
+                (Some(output), _) => format!("Run the same command again to complete the change to {output}."),
+                (None, []) => "Nothing was published.".into(),
+                (None, outputs) => format!("Published before the failure: {}", outputs.join(", ")),
             });
             return lines.join("\n");
         }
-        lines.push(format!("{name} finished in {:.3} s", elapsed.as_secs_f32()));
+        lines.push(match self.is_dry {
+            true => format!("{name} was a dry run on a sample, and changed nothing"),
+            false => format!("{name} finished in {:.3} s", elapsed.as_secs_f32()),
+        });
         let [read, used, skipped, rejected] = self.rows().map(HumanCount);
         lines.push(format!("Rows: {read} read = {used} used + {skipped} skipped + {rejected} rejected"));
         for (group, totals) in
@@ -55,7 +64,10 @@ impl Summary {
             lines.push(format!("{group}: {}", totals.join(", ")));
         }
         lines.extend(self.notes.iter().cloned());
-        lines.extend((rejected.0 > 0).then(|| "The rejected rows are in the output's _rejected/".into()));
+        lines.extend(
+            (rejected.0 > 0 && !self.outputs.is_empty())
+                .then(|| "The rejected rows are in the output's _rejected/".into()),
+        );
         let spilled = self.counters.get(Counter::BYTES_SPILLED);
         lines.extend((spilled > 0).then(|| format!("Spilled to scratch files: {}", HumanBytes(spilled))));
         let [files, bytes] = [Counter::FILES_WRITTEN, Counter::BYTES_WRITTEN].map(|written| self.counters.get(written));
@@ -84,6 +96,7 @@ impl Summary {
             "rows": {"read": read, "used": used, "skipped": skipped, "rejected": rejected},
             "outputs": self.outputs,
             "notes": self.notes,
+            "answer": self.answer.0,
             "counters": self.counters,
         })
     }

@@ -6,6 +6,7 @@ use anyhow::{Context, anyhow};
 
 use super::fields::is_blank;
 use super::file::TextFile;
+use super::peek::Enough;
 use super::splits::{Piece, cut};
 use super::{BadRow, ENCODING, Planner, Reject, RejectLimit};
 use crate::task::catch_panic;
@@ -23,6 +24,7 @@ pub struct Lines<Row = Vec<u8>> {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Rules {
     Hadoop,
+    Exact,
     Rows,
     Stored,
 }
@@ -31,6 +33,11 @@ impl Lines {
     /// Every line, as Hadoop's `TextInputFormat` sees them: LF, CR and CRLF each end one.
     pub fn new(paths: impl Into<String>) -> Lines {
         Lines { paths: paths.into(), rules: Rules::Hadoop, row: PhantomData }
+    }
+
+    /// Every line, blank or not. A lone CR ends one only in a file whose start has no LF.
+    pub fn exact(paths: impl Into<String>) -> Lines {
+        Lines { rules: Rules::Exact, ..Lines::new(paths) }
     }
 
     /// Lines that are records. Blank ones are skipped, and a lone CR ends one only in a file whose start has no LF.
@@ -118,7 +125,7 @@ pub(super) fn read_pieces(
     let mut before = 0;
     for piece in pieces {
         let Piece { file, range } = piece;
-        task.input = Some(file.location.clone());
+        task.input = Some(file.location.clone().into());
         let mut opened = file.open(&storage, range.clone())?;
         let (mut in_mapper, mut next_step) = (None, 0);
         let outcome = catch_panic(|| {
@@ -131,7 +138,9 @@ pub(super) fn read_pieces(
                 }
                 task.beat()?;
                 in_mapper = Some(line.offset);
-                if rules != Rules::Hadoop && (line.offset < file.data_start || is_blank(line.bytes)) {
+                if matches!(rules, Rules::Rows | Rules::Stored)
+                    && (line.offset < file.data_start || is_blank(line.bytes))
+                {
                     ledger.skipped += 1;
                     continue;
                 }
@@ -143,7 +152,11 @@ pub(super) fn read_pieces(
             }
             Ok(())
         });
-        outcome.with_context(|| in_mapper.map_or_else(|| file.cannot_read(), |offset| file.place(&storage, offset)))?;
+        outcome.map_err(|error| match in_mapper {
+            _ if error.is::<Enough>() => error,
+            Some(offset) => error.context(file.place(&storage, offset)),
+            None => error.context(file.cannot_read()),
+        })?;
         if ledger.hopeless {
             break;
         }
@@ -174,7 +187,11 @@ impl Ledger {
             );
             let [file, reason] =
                 [file.location.to_string(), fault.to_string()].map(|text| text.replace(['\t', '\n'], " "));
-            task.side("_rejected")?.write([format!("{file}\tbyte {offset}\t{reason}\t").as_bytes(), row, b"\n"])?;
+            task.side(crate::output::REJECTED)?.write([
+                format!("{file}\tbyte {offset}\t{reason}\t").as_bytes(),
+                row,
+                b"\n",
+            ])?;
         }
         if task.rejects.len() < Reject::SHOWN {
             task.rejects.push(Reject::new(file, offset, fault, row));

@@ -4,6 +4,7 @@ mod fields;
 mod file;
 mod line_reader;
 mod lines;
+mod peek;
 mod reject;
 mod rows;
 mod sniff;
@@ -12,12 +13,15 @@ mod time;
 
 pub use file::encoding_named;
 pub use lines::Lines;
+#[doc(hidden)]
+pub use peek::peek;
 pub use reject::{BadRow, Reject, RejectLimit};
 pub use rows::{Column, Kind, Row, RowFormat, Rows, parse_integer};
+pub use sniff::separator_name;
 pub use time::{NotATime, Time};
 
 use crate::Config;
-use crate::storage::{Storage, descriptor_share};
+use crate::storage::{Location, Storage, descriptor_share};
 
 /// The property behind `--encoding`.
 pub const ENCODING: &str = "mr.input.encoding";
@@ -36,8 +40,12 @@ pub struct Planner<'r> {
     pub notes: &'r mut Vec<String>,
     /// How many threads may compute.
     pub threads: usize,
-    /// If tasks run on other machines: the local files that they will read, with their lengths, for a source to add to.
-    pub shared_files: Option<Vec<(String, u64)>>,
+    /// Whether tasks run on other machines, so that [`Splits::hosts`](crate::Splits::hosts) matters.
+    pub is_remote: bool,
+    /// Whether this is a dry run, for which a source says in `notes` what it found.
+    pub is_dry: bool,
+    /// The files that the run reads, with their lengths, for a source to add to.
+    pub inputs: &'r mut Vec<(Location, u64)>,
 }
 
 impl Planner<'_> {

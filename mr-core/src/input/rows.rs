@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::fields::{find_ends, value_span};
+use super::fields::{find_ends, is_blank, value_span};
 use super::file::TextFile;
 use super::lines::{Rules, read_pieces};
 use super::splits::{Piece, cut};
 use super::{BadRow, ENCODING, NotATime, Planner, Time, excerpt, sniff};
+use crate::storage::Location;
 use crate::types::Lend;
 use crate::{Result, Source, Splits, Task};
 
@@ -74,12 +75,50 @@ pub struct Rows {
     paths: String,
     columns: Vec<Column>,
     format: RowFormat,
+    left_out: Vec<Location>,
 }
 
 impl Rows {
     /// The rows of `paths`. A [`Row`] gives its values by their index in `columns`.
     pub fn new(paths: impl Into<String>, columns: impl Into<Vec<Column>>, format: &RowFormat) -> Rows {
-        Rows { paths: paths.into(), columns: columns.into(), format: format.clone() }
+        Rows { paths: paths.into(), columns: columns.into(), format: format.clone(), left_out: Vec::new() }
+    }
+
+    /// Leaves out some of the files that the paths name.
+    pub fn except(self, files: &[Location]) -> Rows {
+        let mut left_out = files.to_vec();
+        left_out.sort();
+        Rows { left_out, ..self }
+    }
+
+    /// What a dry run says of the first rows of a file.
+    fn describe(&self, file: &TextFile, dialect: &Dialect, planner: &Planner<'_>) -> Result<Vec<String>> {
+        let (mut lines, mut cutter) =
+            (file.open(planner.storage, 0..1 << 14)?.lines, Cutter::new(&self.columns, &self.format, dialect.clone()));
+        let (mut parsed, mut form) = (Vec::new(), None);
+        while let Some(line) =
+            lines.next()?.filter(|line| parsed.len() < 3 && line.offset < file.data_start + (1 << 16))
+        {
+            let (Ok(row), true) = (cutter.cut(line.bytes), line.offset >= file.data_start && !is_blank(line.bytes))
+            else {
+                continue;
+            };
+            let value = |(index, column): (usize, &Column)| {
+                let name = column.name.clone().unwrap_or(format!("field {}", dialect.positions[index] + 1));
+                match row.time(index).ok().filter(|_| column.kind == Kind::Time) {
+                    Some(time) => {
+                        form.get_or_insert(format!("Date form: like {}", excerpt(row.text(index))));
+                        format!("{name} = {time}")
+                    }
+                    None => format!("{name} = {}", excerpt(row.text(index))),
+                }
+            };
+            parsed
+                .push(format!("Parsed: {}", self.columns.iter().enumerate().map(value).collect::<Vec<_>>().join(", ")));
+        }
+        let header = (file.data_start == 0).then(|| format!("Header: none in {}", file.location));
+        let separator = format!("Separator: {}", sniff::separator_name(dialect.separator));
+        Ok([separator].into_iter().chain(header).chain(form).chain(parsed).collect())
     }
 }
 
@@ -97,8 +136,13 @@ impl Source for Rows {
 
     fn splits(&self, planner: &mut Planner<'_>) -> Result<Splits<Self::Split>> {
         let mut files = TextFile::find(&self.paths, planner.config.get(ENCODING), planner)?;
+        files.retain(|file| self.left_out.binary_search(&file.location).is_err());
         let dialect = sniff::settle(&mut files, &self.columns, &self.format, planner)?;
-        cut(files, planner)?.try_map(|pieces| Ok((dialect.clone(), pieces)))
+        let shown = files.iter().find(|file| planner.is_dry && file.length > 0);
+        let found = shown.map_or(Ok(Vec::new()), |file| self.describe(file, &dialect, planner))?;
+        let splits = cut(files, planner)?;
+        planner.notes.extend(found);
+        splits.try_map(|pieces| Ok((dialect.clone(), pieces)))
     }
 
     fn read(&self, split: Self::Split, task: &mut Task, mut each: impl FnMut(Row<'_>, &mut Task) -> Result) -> Result {
@@ -156,6 +200,11 @@ impl<'r> Row<'r> {
     #[inline]
     pub fn bytes(&self) -> &'r [u8] {
         self.line
+    }
+
+    /// What separates its fields.
+    pub fn separator(&self) -> u8 {
+        self.cutter.dialect.separator
     }
 
     /// Where a value lies in [`bytes`](Self::bytes).

@@ -16,7 +16,8 @@ const TRIED_ROWS: usize = 50;
 const MAX_FIELDS: usize = 1 << 16;
 const MAX_NOTES: usize = 100;
 
-pub(super) fn separator_name(separator: u8) -> String {
+/// A separator, for a message.
+pub fn separator_name(separator: u8) -> String {
     if separator == b'\t' { "tab".into() } else { format!("`{}`", separator.escape_ascii()).replace("\\'", "'") }
 }
 

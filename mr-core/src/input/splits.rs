@@ -26,13 +26,28 @@ impl Piece {
 
 /// Opening a file costs about as much as reading this much of one.
 const OPEN_COST: u64 = 16 << 10;
+/// How many files a dry run names, and surely looks into.
+const LISTED_FILES: usize = 20;
 const WINDOW_BYTES: u64 = 16 << 10;
 
 pub(super) fn cut(files: Vec<TextFile>, planner: &mut Planner<'_>) -> Result<Splits<Vec<Piece>>> {
     let bytes: u64 = files.iter().map(TextFile::text_bytes).sum();
+    planner.inputs.extend(files.iter().map(|file| (file.location.clone(), file.length)));
+    if planner.is_dry {
+        let listed =
+            files.iter().take(LISTED_FILES).map(|file| format!("Input: {} ({} bytes)", file.location, file.length));
+        planner.notes.extend(listed);
+        planner
+            .notes
+            .extend((files.len() > LISTED_FILES).then(|| format!("Input: {} more files", files.len() - LISTED_FILES)));
+        planner.notes.extend(files.first().map_or(Ok(Vec::new()), |file| first_lines(file, planner))?);
+    }
     // Enough splits for many cores, each a power of two so that none straddles an HDFS block.
     let by_size = (bytes / 32).next_power_of_two().clamp(4 << 20, 128 << 20);
-    let split_bytes = planner.config.parse(MAX_SPLIT)?.map_or(by_size, |most: u64| most.clamp(1, by_size));
+    let split_bytes = planner
+        .config
+        .parse(MAX_SPLIT)?
+        .map_or(by_size, |most: u64| if most == 0 { 1 << 60 } else { most.min(by_size) });
     let is_splittable =
         |file: &TextFile| Ok(file.length > split_bytes.min(WINDOW_BYTES) && file.is_splittable(planner.storage)?);
     let splittable = parallel::map(&files, planner.readers(), is_splittable)?;
@@ -56,17 +71,31 @@ pub(super) fn cut(files: Vec<TextFile>, planner: &mut Planner<'_>) -> Result<Spl
         }
     }
 
-    let windows = windows(&files, &splittable, bytes);
+    // A dry run shows bad rows, so it must not start within quotes.
+    let can_jump = |(file, splittable): (&TextFile, bool)| {
+        splittable && !(planner.is_dry && file.syntax.quoting_separator.is_some())
+    };
+    let windows =
+        windows(&files, &files.iter().zip(splittable).map(can_jump).collect::<Vec<_>>(), bytes, planner.is_dry);
     let sample_bytes =
         windows.iter().map(|window| window.range.end.min(window.file.text_bytes()) - window.range.start).sum();
     let samples = windows.chunks(16).map(<[Piece]>::to_vec).collect();
-    Ok(Splits { hosts: hosts(&files, &all, planner)?, all, bytes, samples, sample_bytes })
+    Ok(Splits { hosts: hosts(&all, planner)?, all, bytes, samples, sample_bytes })
+}
+
+fn first_lines(file: &TextFile, planner: &Planner<'_>) -> Result<Vec<String>> {
+    let (mut lines, mut shown) = (file.open(planner.storage, 0..WINDOW_BYTES)?.lines, Vec::new());
+    while let Some(line) = lines.next().with_context(|| file.cannot_read())?.filter(|_| shown.len() < 3) {
+        shown.extend((line.offset >= file.data_start).then(|| format!("Row: {}", super::excerpt(line.bytes))));
+    }
+    Ok(shown)
 }
 
 /// The hosts of the block in which each split starts.
-fn hosts(files: &[TextFile], splits: &[Vec<Piece>], planner: &mut Planner<'_>) -> Result<Vec<Vec<String>>> {
-    let Some(shared) = &mut planner.shared_files else { return Ok(Vec::new()) };
-    shared.extend(files.iter().filter_map(|file| Some((file.location.local_path()?.into(), file.length))));
+fn hosts(splits: &[Vec<Piece>], planner: &Planner<'_>) -> Result<Vec<Vec<String>>> {
+    if !planner.is_remote {
+        return Ok(Vec::new());
+    }
     let by_file: Vec<_> = splits.chunk_by(|a, b| a[0].file.location == b[0].file.location).collect();
     let hosts = parallel::map(&by_file, planner.readers(), |splits| {
         let blocks = planner.storage.replicas(&splits[0][0].file.location);
@@ -78,11 +107,14 @@ fn hosts(files: &[TextFile], splits: &[Vec<Piece>], planner: &mut Planner<'_>) -
 }
 
 /// Short pieces at even steps through the input. They do not depend on the split size.
-fn windows(files: &[TextFile], splittable: &[bool], bytes: u64) -> Vec<Piece> {
+fn windows(files: &[TextFile], splittable: &[bool], bytes: u64, is_dry: bool) -> Vec<Piece> {
     let count = (bytes >> 22).clamp(16, 1024);
     let step = bytes.div_ceil(count).max(WINDOW_BYTES);
     let (mut windows, mut file_start) = (Vec::new(), 0u64);
-    for (file, &splittable) in files.iter().zip(splittable) {
+    for (index, (file, &splittable)) in files.iter().zip(splittable).enumerate() {
+        if is_dry && index < LISTED_FILES {
+            file_start = file_start.next_multiple_of(step);
+        }
         let file_end = file_start + file.text_bytes();
         let starts = (file_start.next_multiple_of(step)..file_end).step_by(step as usize).map(|at| at - file_start);
         let window = |range: Range<u64>| Piece { file: file.clone(), range };

@@ -117,6 +117,14 @@ impl Time {
     }
 }
 
+impl std::fmt::Display for Time {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (seconds, nanoseconds) = self.instant();
+        write!(f, "{}", self.date)?;
+        jiff::Timestamp::new(seconds, nanoseconds as i32).map_or(Ok(()), |instant| write!(f, " ({instant})"))
+    }
+}
+
 /// What is left to parse.
 struct Text<'t>(&'t [u8]);
 

@@ -1,20 +1,22 @@
 //! The files of one attempt, in a folder that no other attempt writes.
 
 use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::staging::attempt_folder;
 use super::{OutputFile, Staging};
 use crate::counters::Tally;
-use crate::storage::{Closings, Storage};
-use crate::task::{Environment, FileDestination, Report};
+use crate::storage::{Closings, Entry, Location, Storage};
+use crate::task::{Environment, FileDestination, Monitor, Report};
 use crate::{Codec, Counter, Result};
 
 pub(crate) struct AttemptFiles {
     storage: Arc<Storage>,
+    monitor: Arc<Monitor>,
     destination: FileDestination,
     root_seen: Option<Instant>,
     attempt: u64,
@@ -30,9 +32,16 @@ pub(crate) struct AttemptFiles {
 }
 
 impl AttemptFiles {
-    pub fn new(environment: &Environment, to: &FileDestination, attempt: u64, part_name: String) -> Result<Self> {
+    pub fn new(
+        environment: &Environment,
+        monitor: Arc<Monitor>,
+        to: &FileDestination,
+        attempt: u64,
+        part_name: String,
+    ) -> Result<Self> {
         Ok(AttemptFiles {
             storage: environment.storage.clone(),
+            monitor,
             destination: to.clone(),
             root_seen: None,
             attempt,
@@ -75,21 +84,48 @@ impl AttemptFiles {
         );
         let name = format!("{path}{}", self.codec.extension());
         let stream = match &self.destination {
-            FileDestination::Staged(root) => {
+            FileDestination::Staged { root, extends } => {
                 // Creating a file makes its parents, and must not bring back the folder of a run that is over.
                 if self.root_seen.is_none_or(|then| then.elapsed() > Duration::from_secs(1)) {
                     ensure!(self.storage.entry(root)?.is_some(), "the output's staging folder {root} is not there");
                     self.root_seen = Some(Instant::now());
                 }
-                Some(self.storage.create(&attempt_folder(root, self.attempt).join(&name))?)
+                let mut stream = self.storage.create(&attempt_folder(root, self.attempt).join(&name))?;
+                extends
+                    .iter()
+                    .filter(|_| !name.starts_with(super::REJECTED))
+                    .try_for_each(|output| self.copy_old(&output.join(&name), &mut stream))?;
+                Some(stream)
             }
-            FileDestination::Nowhere => None,
+            FileDestination::Nowhere | FileDestination::Dropped => None,
             FileDestination::Unnamed => {
                 bail!("the stage writes {path} but has no output folder; name one with `output`")
             }
         };
         self.created.push(name.clone());
         Ok(OutputFile::new(name, self.codec, stream, self.kept.is_some()))
+    }
+
+    /// Starts a file with the bytes of the one that it extends. Compressed streams may follow one another.
+    fn copy_old(&self, old: &Location, new: &mut impl Write) -> Result {
+        let Some(Entry::File(length @ 1..)) = self.storage.entry(old)? else { return Ok(()) };
+        let mut copy = || {
+            let mut bytes = BufReader::with_capacity(256 << 10, self.storage.read(old, 0..length)?);
+            let mut last = b'\n';
+            while let piece @ [.., end] = bytes.fill_buf()? {
+                let length = piece.len();
+                last = *end;
+                new.write_all(piece)?;
+                bytes.consume(length);
+                self.monitor.beat()?;
+            }
+            // An editor may have dropped the last line end.
+            if self.codec == Codec::None && last != b'\n' {
+                new.write_all(b"\n")?;
+            }
+            anyhow::Ok(())
+        };
+        copy().with_context(|| format!("cannot extend {old}"))
     }
 
     pub fn close(&mut self, file: OutputFile) -> Result {

@@ -8,6 +8,7 @@ use globset::GlobBuilder;
 use super::{Entry, Location, Storage, descriptor_share};
 use crate::{Result, parallel};
 
+const MAX_PATH: usize = 8192;
 const MAX_ALTERNATIVES: usize = 10_000;
 
 fn is_hidden(name: &str) -> bool {
@@ -103,13 +104,14 @@ fn nesting(text: &str) -> impl Iterator<Item = (usize, char, usize)> {
     })
 }
 
-fn split_outside_braces(text: &str) -> Vec<&str> {
+pub(crate) fn split_outside_braces(text: &str) -> Vec<&str> {
     let commas = nesting(text).filter(|&(_, character, depth)| (character, depth) == (',', 0)).map(|(at, ..)| at);
     let mut start = 0;
     commas.chain([text.len()]).map(|end| &text[std::mem::replace(&mut start, end + 1)..end]).collect()
 }
 
-fn expand_braces(path: &str) -> Result<Vec<String>> {
+pub(crate) fn expand_braces(path: &str) -> Result<Vec<String>> {
+    ensure!(path.len() <= MAX_PATH, "an input path is longer than {MAX_PATH} bytes");
     let (mut pending, mut expanded) = (vec![path.to_owned()], Vec::new());
     while let Some(pattern) = pending.pop() {
         let find = |wanted: char, from: usize| {

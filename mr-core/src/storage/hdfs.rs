@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 
 use super::closing::{Closing, IO, Ticket};
 use super::locality::{NameNode, Replicas};
-use super::{Entry, FileSystem, FileWriter};
+use super::{Entry, FileSystem, FileWriter, Hold};
 use crate::{Config, Result};
 
 const DEFAULT_PORT: u16 = 8020;
@@ -35,9 +35,9 @@ const MAX_BACKLOG: usize = 16 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-struct Fault {
-    message: String,
-    transient: bool,
+pub(super) struct Fault {
+    pub message: String,
+    pub transient: bool,
 }
 
 impl From<HdfsError> for Fault {
@@ -201,12 +201,44 @@ impl FileSystem for Hdfs {
     }
 
     fn rename(&self, from: &str, to: &str) -> Result {
-        self.call(self.client.rename(from, to, false))
+        self.call(self.client.rename(from, to, true))
     }
 
     fn remove_tree(&self, path: &str) -> Result {
         ensure!(self.call(self.client.delete(path, true))?, "it does not exist");
         Ok(())
+    }
+
+    fn remove_folder(&self, path: &str) -> Result {
+        self.call(self.client.delete(path, false)).map(drop)
+    }
+
+    /// The holder keeps changing the file's time. Only changes count, so no two clocks have to agree.
+    fn hold(&self, path: &str, new: bool, expiry: Duration) -> Result<Option<Hold>> {
+        let beat = (expiry / 10).min(Duration::from_secs(1));
+        if new {
+            self.call(async { self.client.create(path, WriteOptions::default()).await?.close().await })?;
+        } else {
+            let time = || self.call(self.client.get_file_info(path)).map(|status| status.modification_time);
+            let (first, started) = (time()?, Instant::now());
+            while started.elapsed() < expiry {
+                std::thread::sleep(beat);
+                if time()? != first {
+                    return Ok(None);
+                }
+            }
+            return Ok(Some(Box::new(())));
+        }
+        let (client, path, (hold, dropped)) = (self.client.clone(), path.to_owned(), mpsc::channel::<()>(1));
+        IO.spawn(async move {
+            while !dropped.is_closed() {
+                let _ =
+                    within(expiry, client.set_times(&path, jiff::Timestamp::now().as_millisecond() as u64, u64::MAX))
+                        .await;
+                tokio::time::sleep(beat).await;
+            }
+        });
+        Ok(Some(Box::new(hold)))
     }
 
     fn sync_folder(&self, _: &str) -> Result {
@@ -240,7 +272,9 @@ async fn write_file(client: Client, path: String, mut queue: mpsc::Receiver<Byte
             Err(fault)
                 if fault.transient && length <= KEPT_BYTES && tries < WRITE_TRIES && started.elapsed() < timeout =>
             {
-                tries += 1
+                // While the live DataNodes are busy, the dead one looks the best.
+                tokio::time::sleep(Duration::from_millis(2) * tries * tries).await;
+                tries += 1;
             }
             filled => return filled,
         }

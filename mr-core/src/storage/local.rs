@@ -1,14 +1,15 @@
 //! The local file system.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::anyhow;
 
 use super::closing::{Closing, IO, Ticket};
-use super::{Entry, FileSystem, FileWriter};
+use super::{Entry, FileSystem, FileWriter, Hold};
 use crate::Result;
 
 pub(super) struct Local;
@@ -68,6 +69,23 @@ impl FileSystem for Local {
 
     fn remove_tree(&self, path: &str) -> Result {
         Ok(fs::remove_dir_all(path)?)
+    }
+
+    fn remove_folder(&self, path: &str) -> Result {
+        Ok(fs::remove_dir(path)?)
+    }
+
+    fn resolve(&self, path: &str) -> String {
+        fs::canonicalize(path).ok().and_then(|real| text(real.into()).ok()).unwrap_or(path.into())
+    }
+
+    fn hold(&self, path: &str, new: bool, _: Duration) -> Result<Option<Hold>> {
+        let file = File::options().append(true).create(new).open(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Box::new(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error.into()),
+        }
     }
 
     fn sync_folder(&self, path: &str) -> Result {

@@ -34,6 +34,12 @@ impl Location {
         Some(Location { authority: self.authority.clone(), path: if parent.is_empty() { "/" } else { parent }.into() })
     }
 
+    /// The folder on its own file system that has the path of `other`, if it lies within that.
+    pub(crate) fn within(&self, other: &Location) -> Option<Location> {
+        let is_inside = self.path.strip_prefix(&other.path).is_some_and(|rest| rest.starts_with('/'));
+        is_inside.then(|| Location { path: other.path.clone(), ..self.clone() })
+    }
+
     /// Its path, if it is on local disk.
     pub fn local_path(&self) -> Option<&str> {
         self.authority.is_empty().then_some(&self.path)

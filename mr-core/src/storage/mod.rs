@@ -1,7 +1,9 @@
 //! Files on local disk and on HDFS, behind one blocking interface.
 
 mod closing;
-mod glob;
+#[cfg(feature = "testing")]
+mod faults;
+pub(crate) mod glob;
 mod hdfs;
 mod local;
 mod locality;
@@ -47,12 +49,24 @@ trait FileSystem: Send + Sync {
     /// Creates missing parents too.
     fn create(&self, path: &str) -> Result<Box<dyn FileWriter>>;
     fn make_folders(&self, path: &str) -> Result;
-    /// Atomic. It never replaces a folder that holds anything.
+    /// Atomic. It replaces a file or an empty folder, and never a folder that holds anything.
     fn rename(&self, from: &str, to: &str) -> Result;
     fn remove_tree(&self, path: &str) -> Result;
+    /// Fails unless it is empty.
+    fn remove_folder(&self, path: &str) -> Result;
+    /// The path without links, if it exists.
+    fn resolve(&self, path: &str) -> String {
+        path.into()
+    }
+    /// Shows others that this process is alive, by the file `path`, which it makes if it is `new`. Nothing comes of it
+    /// if another process does so there already, which may take `expiry` to tell.
+    fn hold(&self, path: &str, new: bool, expiry: Duration) -> Result<Option<Hold>>;
     /// Makes a folder's entries durable.
     fn sync_folder(&self, path: &str) -> Result;
 }
+
+/// A sign of life, until it is dropped.
+pub(crate) type Hold = Box<dyn Send + Sync>;
 
 /// A file being written.
 pub(crate) trait FileWriter: Write {
@@ -91,7 +105,10 @@ impl Storage {
     }
 
     fn with<T>(&self, verb: &str, at: &Location, f: impl FnOnce(&dyn FileSystem, &str) -> Result<T>) -> Result<T> {
-        f(&*self.file_system(&at.authority)?, &at.path).with_context(|| format!("cannot {verb} {at}"))
+        let call = || f(&*self.file_system(&at.authority)?, &at.path);
+        #[cfg(feature = "testing")]
+        let call = || faults::around(verb, call);
+        call().with_context(|| format!("cannot {verb} {at}"))
     }
 
     /// What is at `location`, if anything.
@@ -134,7 +151,7 @@ impl Storage {
     }
 
     pub(crate) fn rename(&self, from: &Location, to: &Location) -> Result {
-        let renamed = self.with("create", to, |system, path| system.rename(&from.path, path));
+        let renamed = self.with("rename to", to, |system, path| system.rename(&from.path, path));
         // The reply may be what was lost.
         let happened = || matches!((self.entry(from), self.entry(to)), (Ok(None), Ok(Some(_))));
         renamed.or_else(|error| if is_transient(&error) && happened() { Ok(()) } else { Err(error) })
@@ -142,6 +159,33 @@ impl Storage {
 
     pub(crate) fn remove_tree(&self, folder: &Location) -> Result {
         self.with("remove", folder, |system, path| system.remove_tree(path))
+    }
+
+    pub(crate) fn remove_folder(&self, folder: &Location) -> Result {
+        self.with("remove", folder, |system, path| system.remove_folder(path))
+    }
+
+    /// Where `location` leads, through any links.
+    pub fn resolve(&self, location: &Location) -> Result<Location> {
+        Ok(Location { path: self.file_system(&location.authority)?.resolve(&location.path), ..location.clone() })
+    }
+
+    pub(crate) fn hold(&self, file: &Location, new: bool, expiry: Duration) -> Result<Option<Hold>> {
+        self.with("lock", file, |system, path| system.hold(path, new, expiry))
+    }
+
+    /// All of a small file, if it is there.
+    pub fn read_whole(&self, file: &Location) -> Result<Option<Vec<u8>>> {
+        let (Some(_), mut bytes) = (self.entry(file)?, Vec::new()) else { return Ok(None) };
+        self.read(file, 0..u64::MAX)?.read_to_end(&mut bytes).with_context(|| format!("cannot read {file}"))?;
+        Ok(Some(bytes))
+    }
+
+    /// Durably writes a small file.
+    pub(crate) fn write_whole(&self, file: &Location, bytes: &[u8]) -> Result {
+        let mut stream = self.create(file)?;
+        stream.write_all(bytes).with_context(|| format!("cannot write {file}"))?;
+        Closings(vec![(file.to_string(), self.close(stream))]).wait()
     }
 
     pub(crate) fn sync_folder(&self, folder: &Location) -> Result {

@@ -17,6 +17,7 @@ use crate::input::Reject;
 use crate::output::{AttemptFiles, OutputFile};
 use crate::shuffle::{Block, Store, Writer, shelf_path};
 use crate::storage::{Closings, Location, Storage};
+use crate::types::{Wire, to_wire};
 use crate::{Config, Counter, DatasetId, Result};
 
 /// What the tasks of one run share within a process.
@@ -85,8 +86,9 @@ pub struct Task {
     writers: Vec<(DatasetId, Writer)>,
     files: AttemptFiles,
     notes: Vec<String>,
+    told: Vec<Vec<u8>>,
     pub(crate) rejects: Vec<Reject>,
-    pub(crate) input: Option<Location>,
+    pub(crate) input: Option<Arc<Location>>,
 }
 
 /// What an attempt leaves behind.
@@ -111,13 +113,14 @@ impl Task {
         };
         Ok(Task {
             writers: outputs.iter().map(writer).collect::<Result<_>>()?,
-            files: AttemptFiles::new(&environment, &spec.stage.files, spec.attempt, part_name)?,
+            files: AttemptFiles::new(&environment, monitor.clone(), &spec.stage.files, spec.attempt, part_name)?,
             environment,
             monitor,
             index: spec.index,
             reduces,
             tally: Tally::default(),
             notes: Vec::new(),
+            told: Vec::new(),
             rejects: Vec::new(),
             input: None,
         })
@@ -134,13 +137,19 @@ impl Task {
         self.notes.push(line.into());
     }
 
+    /// Hands the driver a small value, which it gets from `Run::told` when the job is done.
+    pub fn tell(&mut self, value: &impl Wire) -> Result {
+        self.told.push(to_wire(value)?);
+        Ok(())
+    }
+
     /// The task's number in its stage.
     pub fn index(&self) -> u32 {
         self.index
     }
 
-    /// The file that the current row came from, in a map over files.
-    pub fn input_file(&self) -> Option<&Location> {
+    /// The file that the current row came from, in a map over files. `Arc::ptr_eq` cheaply tells when that changes.
+    pub fn input_file(&self) -> Option<&Arc<Location>> {
         self.input.as_ref()
     }
 
@@ -224,7 +233,7 @@ impl Task {
 
     #[doc(hidden)]
     pub fn finish(mut self) -> Result<Finished> {
-        let mut report = Report { rejects: self.rejects, notes: self.notes, ..Report::default() };
+        let mut report = Report { rejects: self.rejects, notes: self.notes, told: self.told, ..Report::default() };
         let mut blocks = Vec::new();
         for (dataset, writer) in self.writers {
             blocks.push((dataset, writer.finish(dataset, &mut self.tally, &mut report)?));

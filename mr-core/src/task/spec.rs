@@ -64,8 +64,15 @@ pub enum Destination {
 /// What becomes of the files that a stage writes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum FileDestination {
-    /// Each attempt writes in a folder of its own under this one.
-    Staged(Location),
+    /// They are published with the run.
+    Staged {
+        /// Each attempt writes in a folder of its own under this one.
+        root: Location,
+        /// An old output, with whose files those of the same paths start.
+        extends: Option<Location>,
+    },
+    /// They are not wanted.
+    Dropped,
     /// This is a trial run, and they are dropped.
     Nowhere,
     /// The stage has no output folder, so writing one is an error.
@@ -114,6 +121,8 @@ pub struct Report {
     pub rejects: Vec<Reject>,
     /// What it has to say in the summary.
     pub notes: Vec<String>,
+    /// What it has to say to the driver, serialised.
+    pub told: Vec<Vec<u8>>,
     /// What a trial run found.
     pub sample: Option<Sample>,
 }

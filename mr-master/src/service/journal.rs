@@ -60,6 +60,19 @@ mod tests {
     }
 
     #[test]
+    fn random_damage_gives_an_error_or_the_first_records() {
+        let (whole, mut rng) = (include_bytes!("../../tests/journal-1"), fastrand::Rng::with_seed(1));
+        for _ in 0..5000 {
+            let mut bytes = whole[..rng.usize(1..=whole.len())].to_vec();
+            (0..rng.u8(..4)).for_each(|_| {
+                let at = rng.usize(..bytes.len());
+                bytes[at] = rng.u8(..)
+            });
+            assert!(decode(&bytes).ok().is_none_or(|records| decode(whole).unwrap().starts_with(&records)));
+        }
+    }
+
+    #[test]
     fn format_1_opens() {
         let records = decode(include_bytes!("../../tests/journal-1")).unwrap();
         let Some(Kind::Run(last)) = &records.last().unwrap().kind else { panic!("no run") };

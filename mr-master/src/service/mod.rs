@@ -6,7 +6,8 @@
 mod calls;
 mod cluster;
 mod history;
-mod journal;
+#[doc(hidden)]
+pub mod journal;
 mod runs;
 mod workers;
 

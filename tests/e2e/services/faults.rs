@@ -272,12 +272,13 @@ fn a_datanode_is_killed() {
 fn a_shuffle_file_is_corrupted() {
     let mut site = Site::new();
     for which in 0..=PROGRAM {
-        let (mut driver, victim) = (site.submit(which), site.first_with_data());
+        let mut driver = site.submit(which);
+        let victim = site.first("some maps are done", |machine| shuffle_files(&machine.disk()).len() > 4);
         for path in shuffle_files(&site.workers[victim].1.disk()) {
             let _ = fs::File::options()
                 .write(true)
                 .open(path)
-                .and_then(|file| file.write_all_at(b"oops", file.metadata()?.len() / 2));
+                .and_then(|file| file.write_all_at(&[0x55; 64], file.metadata()?.len() / 2));
         }
         driver.finish().exits(0, &["shuffle data is damaged"]);
         wait_until("the workers have cleaned up", || {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use fastrand::Rng;
 
 use super::Hadoop;
+use crate::daemons::Background;
 use crate::generate;
 use crate::reference::{self, Night};
 use crate::support::{Ran, Sandbox, data};
@@ -78,4 +79,34 @@ fn a_wrong_address_a_missing_path_and_a_denied_permission_are_named() {
     mr("guest", format!("{hdfs}/private/data out")).fails(&["/private/data", "Permission denied: user=guest"]);
     mr("guest", format!("{local} {hdfs}/out")).fails(&["cannot write the output", "Permission denied: user=guest"]);
     assert_eq!(here.names(""), ["in", "tmp"]);
+}
+
+#[test]
+fn a_run_that_is_stopped_at_any_step_and_run_again_gives_a_clean_runs_result() {
+    crate::crashes::try_every_step(&HDFS.address, 24);
+}
+
+#[test]
+fn a_live_writer_keeps_its_lock_and_a_frozen_one_loses_it_harmlessly() {
+    let (here, tree) = (Sandbox::new(), format!("{}/locked/tree", HDFS.address));
+    here.write("a", "a\t2018-01-20\n").write("b", "b\t2018-01-20\n").write("c", "c\t2018-01-20\n");
+    let append = |file: &str| {
+        here.command(&format!("run date-split {file} {tree} --field 2 --mode append -D mr.lock.timeout=3000"))
+    };
+    Ran::of(&mut append("a")).succeeds();
+    let mut frozen = Background::start(append("b").env("MR_FAULT", "freeze 6"));
+    frozen.wait_for("The fault strikes");
+    Ran::of(&mut append("c")).exits(0, &["Waiting: another run has locked"]);
+    frozen.signal(rustix::process::Signal::CONT);
+    frozen.finish().fails(&["Nothing was published"]);
+    assert_eq!(HDFS.fs(&here, "-cat /locked/tree/2018/01/20/*"), "a\t2018-01-20\nc\t2018-01-20\n");
+
+    here.write("in", format!("map-waits {}\n", here.path("gate").display()));
+    let mut live =
+        Background::start(here.program(crate::examples::example("faulty")).args(["in", &tree, "--overwrite"]));
+    crate::support::wait_until("it is under way", || here.path("gate.reached").exists());
+    Ran::of(&mut append("b")).fails(&["another run is writing"]);
+    here.write("gate", "");
+    live.finish().succeeds();
+    assert_eq!(HDFS.fs(&here, "-ls -C /locked"), "/locked/tree\n");
 }

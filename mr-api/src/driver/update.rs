@@ -1,0 +1,38 @@
+//! What a driver needs to change an output night after night, instead of writing a new one.
+
+use mr_core::Result;
+use mr_core::output::{Mode, Staging};
+
+use super::Run;
+
+impl Run<'_> {
+    /// Locks `output`, and says what this run's jobs do to the files in it. Each file changes atomically, `_SUCCESS` is
+    /// absent meanwhile, and the next run completes a change that a crash cut short.
+    ///
+    /// `intent` should stand for the work that is asked. If the crashed run had the same, this returns `true`: the
+    /// output has that change now, and the driver should run no job on it.
+    pub fn update(&mut self, output: &str, mode: Mode, intent: String) -> Result<bool> {
+        let Some(staging) = self.claim(output, Some(mode))? else { return Ok(false) };
+        let is_done = staging.recovered.as_ref() == Some(&intent);
+        staging.intent = intent;
+        if is_done {
+            self.outputs.clean_up()?;
+        }
+        Ok(is_done)
+    }
+
+    /// Publishes `bytes` with `output`, as `_mr/NAME`: bookkeeping for later runs.
+    pub fn keep(&mut self, output: &str, name: &str, bytes: &[u8]) -> Result {
+        let storage = self.environment.storage.clone();
+        self.claim(output, None)?.map_or(Ok(()), |staging| staging.keep(&storage, name, bytes))
+    }
+
+    /// Whether the user gave `--overwrite`.
+    pub fn overwrites(&self) -> bool {
+        self.outputs.overwrites()
+    }
+
+    pub(super) fn claim(&mut self, output: &str, mode: Option<Mode>) -> Result<Option<&mut Staging>> {
+        self.outputs.claim(output, mode, self.reporter, self.summary)
+    }
+}

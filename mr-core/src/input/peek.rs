@@ -1,0 +1,47 @@
+//! Reading a source in the driver, without a job.
+
+use std::sync::Arc;
+
+use super::{MAX_REJECTS, Planner};
+use crate::task::{Environment, FileDestination, JobSpec, StageSpec, TaskInput, TaskSpec};
+use crate::types::Ref;
+use crate::{Config, Result, Source, Task};
+
+#[derive(Debug, thiserror::Error)]
+#[error("no more rows are wanted")]
+pub(super) struct Enough;
+
+/// Passes the rows of `source` to `each`, in order, until that returns `false`. Bad rows are passed over.
+pub fn peek<S: Source>(
+    environment: &Environment,
+    source: &S,
+    mut each: impl FnMut(Ref<'_, S::Row>) -> Result<bool>,
+) -> Result {
+    let mut config = Config::clone(&environment.config);
+    config.set(MAX_REJECTS, u64::MAX);
+    // One split for each file saves the search for row starts between quotes.
+    config.set(crate::config::MAX_SPLIT, 0);
+    let (notes, inputs, storage) = (&mut Vec::new(), &mut Vec::new(), &*environment.storage);
+    let splits = source.splits(&mut Planner {
+        storage,
+        config: &config,
+        notes,
+        threads: 1,
+        is_remote: false,
+        is_dry: false,
+        inputs,
+    })?;
+
+    let job = Arc::new(JobSpec { name: String::new(), parameters: Vec::new(), serial: 0, reducers: None });
+    let stage =
+        Arc::new(StageSpec { job, index: 0, inputs: Vec::new(), outputs: Vec::new(), files: FileDestination::Dropped });
+    let spec = TaskSpec { stage, index: 0, attempt: 0, input: TaskInput::Split(Vec::new()) };
+    let mut task =
+        Task::new(&spec, Environment { config: config.into(), ..environment.clone() }.into(), Arc::default())?;
+    let mut read = |split| source.read(split, &mut task, |row, _| if each(row)? { Ok(()) } else { Err(Enough.into()) });
+    splits
+        .all
+        .into_iter()
+        .try_for_each(&mut read)
+        .or_else(|error| if error.is::<Enough>() { Ok(()) } else { Err(error) })
+}
