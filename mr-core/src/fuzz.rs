@@ -38,7 +38,7 @@ pub fn rows(bytes: &[u8]) {
     };
     let [whole, cut] = [0, u64::from(size) + 1].map(|size| read(size).map_err(|error| format!("{error:#}")));
     assert!(!whole.as_ref().is_err_and(|error| error.contains("panicked")), "{whole:?}");
-    assert_eq!(whole, cut);
+    assert_eq!(whole, cut, "{}", bytes.escape_ascii());
 }
 
 /// A date that parses is one that exists.

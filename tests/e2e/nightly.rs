@@ -53,7 +53,7 @@ fn append_refuses_a_file_that_grew_or_whose_days_were_replaced() {
 #[test]
 fn a_tree_keeps_its_form_and_its_rejected_rows() {
     let here = Sandbox::new();
-    here.write("1", rows("a1") + "bad\n").write("2", rows("b1") + "worse\n").write("csv", "c,2018-01-01\n");
+    here.write("1", rows("a1 z2") + "bad\n").write("2", rows("b1") + "worse\n").write("csv", "c,2018-01-01\n");
     split(&here, "1 --compress gzip --max-rejects 1").succeeds();
     for mode in ["append", "replace-days"] {
         for (arguments, cause) in [
@@ -67,7 +67,7 @@ fn a_tree_keeps_its_form_and_its_rejected_rows() {
         }
     }
     split(&here, "2 --compress gzip --max-rejects 1 --mode append").succeeds();
-    assert_eq!(days(&here), ["ab"]);
+    assert_eq!(days(&here), ["ab", "z"]);
     split(&here, "2 --compress gzip --max-rejects 1 --mode replace-days").succeeds();
     assert_eq!(
         sorted(here.parts("tree/_rejected").lines().map(|line| line.rsplit('\t').next().unwrap())),

@@ -25,7 +25,7 @@ fn separators_line_ends_titles_headers_and_encodings() {
         for bytes in texts.map(String::into_bytes).into_iter().chain([utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)])
         {
             assert_eq!(split(&bytes, "--field day"), one_day(&rows));
-            assert_eq!(split(&bytes, &format!("--field 2 {SMALL_SPLITS}=5")), one_day(&rows));
+            assert_eq!(split(&bytes, &format!("--field 2 {SMALL_SPLITS}=3")), one_day(&rows));
         }
     }
 }

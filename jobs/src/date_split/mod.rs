@@ -97,7 +97,7 @@ impl Driver for DateSplit {
             );
             // Other commands can tell from the ledger what is left to do, or give the same tree twice.
             let intent = if self.again { serde_json::to_string(&(&self, &files))? } else { String::new() };
-            if run.update(&self.output, mode, intent)? && self.again {
+            if run.update(&self.output, mode, intent)? {
                 return Ok(());
             }
             ledger.load(&run.storage().locate(&self.output)?, run.storage())?;

@@ -33,15 +33,16 @@ impl Outputs {
         self.mode == Mode::Overwrite
     }
 
-    /// Locks the output `path`, unless the run has it already or is dry.
+    /// Locks the output `path`, unless the run has it already, is dry, or finds that a dead one did what it `intends`.
     pub fn claim(
         &mut self,
         path: &str,
-        mode: Option<Mode>,
+        intends: Option<(Mode, String)>,
         reporter: &mut Reporter,
         summary: &mut Summary,
     ) -> Result<Option<&mut Staging>> {
-        let (storage, mode) = (&*self.environment.storage, mode.unwrap_or(self.mode));
+        let (Environment { storage, config, .. }, (mode, intent)) =
+            (&*self.environment, intends.unwrap_or((self.mode, String::new())));
         let target = storage.resolve(&storage.locate(path)?)?;
         if let Some(planned) = &mut self.planned {
             if planned.iter().all(|(known, _)| *known != target) {
@@ -65,19 +66,23 @@ impl Outputs {
         if let Some(known) = self.staged.iter().position(|staging| staging.target == target) {
             return Ok(Some(&mut self.staged[known]));
         }
-        if target.local_path().is_none() && Staging::is_in_use(storage, &target)? {
-            reporter.waiting(format!(
-                "another run has locked {target}; if it is dead, the lock expires after {}",
-                LOCK_TIMEOUT.0
-            ));
+        if Staging::is_in_use(storage, &target)? {
+            if target.local_path().is_none() {
+                reporter.waiting(format!(
+                    "another run has locked {target}; if it is dead, the lock expires after {}",
+                    LOCK_TIMEOUT.0
+                ));
+            }
+            let completed = Staging::recover(storage, config, &target)?;
+            summary.notes.extend(
+                completed.first().map(|_| format!("Completed the change that an earlier run began in {target}")),
+            );
+            if !intent.is_empty() && completed.contains(&intent) {
+                return Ok(None);
+            }
         }
-        let staging = self.staged.push_mut(Staging::begin(storage, &self.environment.config, target, mode)?);
-        summary.notes.extend(
-            staging
-                .recovered
-                .as_ref()
-                .map(|_| format!("Completed the change that an earlier run began in {}", staging.target)),
-        );
+        let staging = self.staged.push_mut(Staging::begin(storage, config, target, mode)?);
+        staging.intent = intent;
         Ok(Some(staging))
     }
 

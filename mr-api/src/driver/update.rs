@@ -9,16 +9,10 @@ impl Run<'_> {
     /// Locks `output`, and says what this run's jobs do to the files in it. Each file changes atomically, `_SUCCESS` is
     /// absent meanwhile, and the next run completes a change that a crash cut short.
     ///
-    /// `intent` should stand for the work that is asked. If the crashed run had the same, this returns `true`: the
+    /// `intent` stands for the work that is asked, or is empty if doing that twice does no harm. If the crashed run had the same, this returns `true`: the
     /// output has that change now, and the driver should run no job on it.
     pub fn update(&mut self, output: &str, mode: Mode, intent: String) -> Result<bool> {
-        let Some(staging) = self.claim(output, Some(mode))? else { return Ok(false) };
-        let is_done = staging.recovered.as_ref() == Some(&intent);
-        staging.intent = intent;
-        if is_done {
-            self.outputs.clean_up()?;
-        }
-        Ok(is_done)
+        Ok(self.claim(output, Some((mode, intent)))?.is_none() && !self.is_dry())
     }
 
     /// Publishes `bytes` with `output`, as `_mr/NAME`: bookkeeping for later runs.
@@ -32,7 +26,7 @@ impl Run<'_> {
         self.outputs.overwrites()
     }
 
-    pub(super) fn claim(&mut self, output: &str, mode: Option<Mode>) -> Result<Option<&mut Staging>> {
-        self.outputs.claim(output, mode, self.reporter, self.summary)
+    pub(super) fn claim(&mut self, output: &str, intends: Option<(Mode, String)>) -> Result<Option<&mut Staging>> {
+        self.outputs.claim(output, intends, self.reporter, self.summary)
     }
 }

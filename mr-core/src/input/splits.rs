@@ -56,7 +56,8 @@ pub(super) fn cut(files: Vec<TextFile>, planner: &mut Planner<'_>) -> Result<Spl
     for (file, &splittable) in files.iter().zip(&splittable) {
         let mut starts: Vec<u64> = vec![0];
         if splittable {
-            starts.extend((split_bytes..file.length).step_by(split_bytes as usize));
+            // The first line starts after any byte order mark, and belongs to the first split.
+            starts.extend((split_bytes..file.length).step_by(split_bytes as usize).filter(|&start| start > 3));
             align_with_quotes(file, &mut starts, planner)?;
         }
         for (index, &start) in starts.iter().enumerate() {

@@ -31,6 +31,7 @@ pub(super) struct Lock {
 
 struct Contest<'c> {
     storage: &'c Storage,
+    target: &'c Location,
     shared: Location,
     expiry: Duration,
 }
@@ -43,14 +44,9 @@ impl Lock {
         target: &Location,
         mut recover: impl FnMut(&Location) -> Result,
     ) -> Result<Lock> {
-        let expiry = Duration::from_millis(config.parse(LOCK_TIMEOUT.0)?.unwrap_or(LOCK_TIMEOUT.1));
-        let (contest, mut tries) = (Contest { storage, shared: shared_folder(target)?, expiry }, 0);
+        let (contest, mut tries) = (Contest::new(storage, config, target)?, 0);
         loop {
-            for folder in contest.folders()? {
-                let Some(dead) = contest.take_over(&folder, target)? else { continue };
-                recover(&dead.folder).context("cannot complete the commit of an earlier run")?;
-                storage.remove_tree(&dead.folder)?;
-            }
+            contest.clear(&mut recover)?;
             match contest.enter() {
                 Ok(lock) => return Ok(lock),
                 Err(error) if tries == TRIES => {
@@ -61,6 +57,17 @@ impl Lock {
             }
             tries += 1;
         }
+    }
+
+    /// Does that to the dead runs' folders, and takes no lock.
+    pub fn clear(
+        storage: &Storage,
+        config: &Config,
+        target: &Location,
+        recover: impl FnMut(&Location) -> Result,
+    ) -> Result {
+        let contest = Contest::new(storage, config, target)?;
+        contest.clear(recover).map(|()| drop(storage.remove_folder(&contest.shared)))
     }
 
     /// Fails if another run has taken over.
@@ -80,7 +87,21 @@ impl Lock {
     }
 }
 
-impl Contest<'_> {
+impl<'c> Contest<'c> {
+    fn new(storage: &'c Storage, config: &Config, target: &'c Location) -> Result<Contest<'c>> {
+        let expiry = Duration::from_millis(config.parse(LOCK_TIMEOUT.0)?.unwrap_or(LOCK_TIMEOUT.1));
+        Ok(Contest { storage, target, shared: shared_folder(target)?, expiry })
+    }
+
+    fn clear(&self, mut recover: impl FnMut(&Location) -> Result) -> Result {
+        for folder in self.folders()? {
+            let Some(dead) = self.take_over(&folder)? else { continue };
+            recover(&dead.folder).context("cannot complete the commit of an earlier run")?;
+            self.storage.remove_tree(&dead.folder)?;
+        }
+        Ok(())
+    }
+
     fn folders(&self) -> Result<Vec<Location>> {
         let listed = self.unless_gone(&self.shared, self.storage.list(&self.shared))?;
         Ok(listed.into_iter().flatten().map(|(name, _)| self.shared.join(&name)).collect())
@@ -95,10 +116,10 @@ impl Contest<'_> {
     }
 
     /// Nothing comes of it if the folder goes meanwhile.
-    fn take_over(&self, folder: &Location, target: &Location) -> Result<Option<Lock>> {
+    fn take_over(&self, folder: &Location) -> Result<Option<Lock>> {
         let file = folder.join(LOCK);
         let hold = match self.unless_gone(&file, self.storage.hold(&file, false, self.expiry))? {
-            Some(None) => bail!("another run is writing {target}"),
+            Some(None) => bail!("another run is writing {}", self.target),
             Some(Some(hold)) => hold,
             None => Box::new(()),
         };

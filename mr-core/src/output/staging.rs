@@ -56,8 +56,6 @@ pub struct Staging {
     pub mode: Mode,
     /// Whether there is one.
     pub has_old: bool,
-    /// The intent of a dead run whose change the output turned out to have.
-    pub recovered: Option<String>,
     /// What a run that finds this one dead will be told of it.
     pub intent: String,
     lock: Lock,
@@ -89,15 +87,20 @@ impl Staging {
                 Some(_) => bail!("cannot create the output {target}: {parent} is not a folder"),
             }
         }
-        let mut recovered = None;
-        let recover = |dead: &Location| {
-            Commit::recover(storage, dead, &target).map(|intent| recovered = intent.or(recovered.take()))
-        };
-        let lock = Lock::acquire(storage, config, &target, recover)?;
+        let lock = Lock::acquire(storage, config, &target, |dead| Commit::recover(storage, dead, &target).map(drop))?;
         let mut staging =
-            Staging { target, mode, has_old: false, recovered, intent: String::new(), lock, made, files: Vec::new() };
+            Staging { target, mode, has_old: false, intent: String::new(), lock, made, files: Vec::new() };
         staging.has_old = mode.check(storage, &staging.target).inspect_err(|_| drop(staging.clean_up(storage)))?;
         Ok(staging)
+    }
+
+    /// Clears up after dead runs. Returns the intents of those whose change the output has.
+    pub fn recover(storage: &Storage, config: &Config, target: &Location) -> Result<Vec<String>> {
+        let mut intents = Vec::new();
+        Lock::clear(storage, config, target, |dead| {
+            Commit::recover(storage, dead, target).map(|intent| intents.extend(intent))
+        })?;
+        Ok(intents)
     }
 
     /// Whether another run, live or dead, has a folder for `target`.
