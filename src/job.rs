@@ -67,7 +67,12 @@ impl Action {
         }
         if let [_, group, name] = &self.counter[..] {
             let mut counters = run.status.iter().flat_map(|status| &status.counters);
-            let total = counters.find(|counter| (&counter.group, &counter.name) == (group, name));
+            // Hadoop's own counters also go by the names of their Java constants.
+            let is_constant = |counter: &pb::Counter| {
+                group.starts_with("org.apache.hadoop.") && counter.name.to_uppercase().replace(' ', "_") == *name
+            };
+            let total =
+                counters.find(|counter| (&counter.group, &counter.name) == (group, name) || is_constant(counter));
             return Ok(format!("{}\n", total.with_context(|| format!("{id} has no counter {name} in {group}"))?.total));
         }
         if self.logs.is_empty() { status(&run) } else { logs(&run, self.logs.get(1)) }

@@ -1,6 +1,8 @@
 //! The `mr` command.
 
 mod daemons;
+mod fs;
+mod hadoop;
 mod jar;
 mod job;
 mod new;
@@ -15,6 +17,10 @@ enum Tool {
     Jar(jar::Jar),
     /// Starts a crate for a job of your own
     New(new::New),
+    /// Works on files as `hadoop fs` does
+    Fs(fs::Fs),
+    /// Prints the version of Hadoop that mr stands in for
+    Version,
     /// Lists, shows and kills the runs on a cluster
     Job(job::Job),
     /// Runs a cluster's master
@@ -31,7 +37,29 @@ fn main() -> ExitCode {
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"));
     let command = command.subcommand_required(true).arg_required_else_help(true);
-    let matches = command.clone().get_matches_from(mr_api::hadoop_arguments(&command));
+    let arguments = match hadoop::translate(std::env::args_os().collect(), &jobs.commands(Command::new("run"))) {
+        Ok(arguments) => mr_api::hadoop_arguments(&command, arguments),
+        Err(refusal) => {
+            eprintln!("{refusal}");
+            return 255.into();
+        }
+    };
+    let matches = match command.try_get_matches_from(&arguments) {
+        Ok(matches) => matches,
+        Err(error) => {
+            let _ = error.print();
+            return match arguments.get(1).and_then(|name| name.to_str()) {
+                _ if !error.use_stderr() => 0,
+                Some("streaming") => {
+                    eprintln!("Streaming Command Failed!");
+                    1
+                }
+                Some("fs") => 255,
+                _ => 2,
+            }
+            .into();
+        }
+    };
     match matches.subcommand() {
         Some(("run", matches)) => return jobs.run(matches),
         Some((name, _)) if !Tool::has_subcommand(name) => return tools.run(&matches),
@@ -39,6 +67,11 @@ fn main() -> ExitCode {
     }
     let outcome = match Tool::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
         Tool::Jar(jar) => jar.run(),
+        Tool::Fs(fs) => return fs.run(),
+        Tool::Version => {
+            println!("{}\nThis is mr {}, which stands in for it.", hadoop::VERSION, env!("CARGO_PKG_VERSION"));
+            Ok(())
+        }
         Tool::New(new) => new.run(),
         Tool::Job(job) => job.run(),
         Tool::Master(master) => master.run(),

@@ -27,7 +27,10 @@ type Counts = (u64, u64);
 
 impl Driver for Diff {
     const NAME: &str = "diff";
-    const FAILURE: u8 = 2;
+
+    fn failure(_: &anyhow::Error) -> u8 {
+        2
+    }
 
     fn jobs(catalog: &mut Catalog) {
         catalog.add::<Diff>();

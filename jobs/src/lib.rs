@@ -2,9 +2,12 @@
 
 mod date_split;
 mod diff;
+mod grep;
 mod id_merge;
 mod secondary_sort;
 mod sort;
+mod streaming;
+mod tera;
 mod wordcount;
 
 use mr_api::Program;
@@ -17,10 +20,14 @@ pub fn program() -> Program {
         .driver::<id_merge::IdMerge>()
         .driver::<id_merge::IdExplain>()
         .job::<wordcount::WordCount>()
+        .job::<grep::Grep>()
         .job::<sort::Sort>()
+        .job::<tera::TeraGen>()
+        .job::<tera::TeraSort>()
+        .driver::<tera::TeraValidate>()
 }
 
 /// The jobs that are commands of their own.
 pub fn tools() -> Program {
-    Program::new().driver::<diff::Diff>()
+    Program::new().driver::<streaming::Streaming>().driver::<diff::Diff>()
 }

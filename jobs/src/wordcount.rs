@@ -51,7 +51,13 @@ impl Partitioner for HadoopHash {
     type Group = Vec<u8>;
 
     fn partition(&self, word: &&[u8], parts: u32) -> u32 {
-        let hash = word.iter().fold(1i32, |hash, &byte| hash.wrapping_mul(31).wrapping_add((byte as i8).into()));
+        let hash = hash_bytes(1, word);
         (hash & i32::MAX) as u32 % parts
     }
+}
+
+/// Goes on with Java's hash of signed bytes.
+#[inline]
+pub fn hash_bytes(hash: i32, bytes: &[u8]) -> i32 {
+    bytes.iter().fold(hash, |hash, &byte| hash.wrapping_mul(31).wrapping_add((byte as i8).into()))
 }

@@ -15,21 +15,25 @@ mod program;
 mod report;
 mod shipping;
 
-pub use anyhow::{Context, anyhow, bail, ensure};
+pub use anyhow::{Context, Error, anyhow, bail, ensure};
 pub use driver::{Driver, Run};
+pub use mr_core::shuffle::Batch;
 pub use mr_core::{
-    Codec, Combiner, Config, Counter, Counters, Dataset, Emit, Fold, Hashed, Job, Mapper, Partitioner, Placement, Plan,
-    Ranges, Reducer, Ref, Result, Serde, Sink, SinkWriter, Source, Splits, Stage, Sum, Task, Values, input, output,
-    storage, test, types, words,
+    Codec, Combiner, Config, Counter, Counters, Dataset, Emit, FRAMEWORK, Fold, Hashed, Job, Mapper, Partitioner,
+    Placement, Plan, Ranges, Reducer, Ref, Refusal, Result, Serde, Sink, SinkWriter, Source, Splits, Stage, Sum, Task,
+    Values, config, formats, input, output, storage, test, types, words,
 };
 pub use mr_worker::Catalog;
-pub use program::{Program, hadoop_arguments, main, serve_if_child};
+pub use options::ConfigOptions;
+pub use program::{Program, hadoop_arguments, is_hadoop, main, serve_if_child};
+pub use report::Cancelled;
 
 /// What most jobs need.
 pub mod prelude {
     pub use clap::Args;
     pub use serde::{Deserialize, Serialize};
 
+    pub use crate::formats::{Record, SequenceFile, SequenceFiles};
     pub use crate::input::{BadRow, Column, Kind, Lines, Row, RowFormat, Rows};
     pub use crate::output::Text;
     pub use crate::{

@@ -2,17 +2,17 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::value_parser;
-use mr_core::config::{COMPRESS, COMPRESS_CODEC, DEFAULT_FS, REDUCERS};
+use mr_core::config::{COMPRESS, COMPRESS_CODEC, DEFAULT_FS, REDUCERS, Support};
 use mr_core::input::{ENCODING, MAX_REJECTS, RejectLimit, encoding_named};
 use mr_core::shuffle::Shape;
-use mr_core::{Codec, Config, Result};
+use mr_core::{Codec, Config, Refusal, Result};
 use mr_worker::parse_memory;
 
+/// Hadoop's options for the configuration.
 #[derive(clap::Args)]
-#[command(next_help_heading = "Generic options")]
-pub(crate) struct Options {
+pub struct ConfigOptions {
     /// Sets a property
     #[arg(short = 'D', value_name = "NAME=VALUE", value_parser = parse_property)]
     properties: Vec<(String, String)>,
@@ -22,6 +22,28 @@ pub(crate) struct Options {
     /// The file system of paths without a scheme (also -fs) [default: fs.defaultFS, or local disk]
     #[arg(long, value_name = "URI")]
     fs: Option<String>,
+}
+
+impl ConfigOptions {
+    /// The site files, then `-conf`, then `-fs`, then `-D`.
+    pub fn config(&self) -> Result<Config> {
+        let mut config = Config::from_site_files()?;
+        self.conf.iter().try_for_each(|file| config.load(file))?;
+        self.fs.iter().for_each(|uri| config.set(DEFAULT_FS, uri));
+        self.properties.iter().for_each(|(name, value)| config.set(name, value));
+        Ok(config)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Generic options")]
+pub(crate) struct Options {
+    #[command(flatten)]
+    config: ConfigOptions,
+    #[arg(long, hide = true, value_parser = ["local"])]
+    pub jt: Option<String>,
+    #[arg(long, hide = true)]
+    libjars: Vec<String>,
     /// Ships files to the tasks, each as PATH or PATH#NAME (also -files)
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub files: Vec<String>,
@@ -40,7 +62,7 @@ pub(crate) struct Options {
     /// The number of parts [default: it follows the size of the input]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(Shape::MAX_PARTS)))]
     reducers: Option<u32>,
-    /// Compresses the output: gzip or none
+    /// Compresses the output: gzip, bzip2, zstd, deflate, snappy, lz4 or none
     #[arg(long, value_name = "CODEC", value_parser = Codec::named)]
     compress: Option<Codec>,
     /// Decodes the input from this encoding, such as gbk or latin1, to UTF-8 [default: bytes pass through]
@@ -66,14 +88,11 @@ fn parse_property(text: &str) -> Result<(String, String)> {
 }
 
 impl Options {
-    /// The site files, then `-conf`, then `-D`, then the options that stand for properties.
+    /// The configuration, with the options that stand for properties.
     pub fn config(&self) -> Result<Config> {
-        let mut config = Config::from_site_files()?;
-        self.conf.iter().try_for_each(|file| config.load(file))?;
-        self.properties.iter().for_each(|(name, value)| config.set(name, value));
+        let mut config = self.config.config()?;
         let compressed = self.compress.map(|codec| codec != Codec::None);
         for (name, value) in [
-            (DEFAULT_FS, self.fs.clone()),
             (REDUCERS, self.reducers.map(|count| count.to_string())),
             (COMPRESS, compressed.map(|yes| yes.to_string())),
             (COMPRESS_CODEC, self.compress.map(|codec| codec.name().into())),
@@ -82,15 +101,39 @@ impl Options {
         ] {
             value.into_iter().for_each(|value| config.set(name, value));
         }
-        Codec::of_output(&config)?;
         Ok(config)
+    }
+
+    /// Refuses what the user set that would change results and is not honoured. Returns what is set and has no effect.
+    pub fn check(&self, config: &Config, streams: bool) -> Result<Vec<String>> {
+        let (site, mut idle) =
+            (Config::from_site_files()?, Vec::from_iter(self.libjars.first().map(|_| "-libjars".to_owned())));
+        for (name, value) in config.iter().filter(|(name, value)| site.get(name).as_ref() != Some(value)) {
+            match Support::of(name, &value) {
+                Support::Idle => idle.push(name.into()),
+                Support::Streaming if !streams => {
+                    bail!(Refusal::Configuration(format!("only mr streaming honours {name}")))
+                }
+                Support::Refused => bail!(Refusal::Configuration(format!(
+                    "{name}={value} would change the result, and mr does not honour it"
+                ))),
+                _ => {}
+            }
+        }
+        ensure!(
+            streams || config.get(REDUCERS).as_deref() != Some("0"),
+            "{REDUCERS} is 0, and only mr streaming can leave its reducer out"
+        );
+        Codec::of_output(config).map(|_| idle)
     }
 }
 
 /// The number of parts, if the user fixed it.
 pub(crate) fn reducers(config: &Config) -> Result<Option<u32>> {
     // Hive and Pig sites say -1 for "work it out".
-    let Some(count) = config.parse::<i64>(REDUCERS)?.filter(|&count| count != -1) else { return Ok(None) };
+    let Some(count) = config.parse::<i64>(REDUCERS)?.filter(|&count| count != -1 && count != 0) else {
+        return Ok(None);
+    };
     ensure!(
         (1..=Shape::MAX_PARTS.into()).contains(&count),
         "{REDUCERS} is {count}, not from 1 to {}",

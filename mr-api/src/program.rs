@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use mr_core::task::catch_panic;
-use mr_core::{Job, Result};
+use mr_core::{Config, Job, Result};
 use mr_worker::{Budget, Catalog};
 
 use crate::driver::{Driver, Run};
@@ -20,13 +20,28 @@ pub fn main<J: Job + Args>() -> ExitCode {
     Program::new().job::<J>().main()
 }
 
-/// The process's arguments. As in Hadoop, a long option of `command` or its subcommands may have a single dash.
+/// Whether this process was started by a link named as one of Hadoop's commands.
 #[doc(hidden)]
-pub fn hadoop_arguments(mut command: &Command) -> Vec<OsString> {
-    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+pub fn is_hadoop() -> bool {
+    let path = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    ["hadoop", "mapred", "hdfs", "yarn"].iter().any(|name| path.ends_with(name))
+}
+
+/// Respells a process's `arguments`. As in Hadoop, a long option of `command` or its subcommands may have a single dash.
+#[doc(hidden)]
+pub fn hadoop_arguments(mut command: &Command, mut arguments: Vec<OsString>) -> Vec<OsString> {
     for argument in arguments.iter_mut().skip(1).take_while(|argument| *argument != "--") {
         let name = argument.to_str().and_then(|text| text.strip_prefix('-'));
-        match name.filter(|name| command.get_arguments().any(|known| known.get_long() == Some(name))) {
+        match name.filter(|name| {
+            command.get_arguments().any(|known| {
+                known
+                    .get_long_and_visible_aliases()
+                    .into_iter()
+                    .flatten()
+                    .chain(known.get_all_aliases().into_iter().flatten())
+                    .any(|long| long == *name)
+            }) || *name == "help"
+        }) {
             Some(name) => *argument = format!("--{name}").into(),
             None => command = command.find_subcommand(&*argument).unwrap_or(command),
         }
@@ -54,7 +69,9 @@ pub struct Program {
 
 struct Entry {
     name: &'static str,
-    failure: u8,
+    streams: bool,
+    failure: fn(&anyhow::Error) -> u8,
+    configure: fn(&ArgMatches, &mut Config, &mut Options) -> Result,
     add_arguments: fn(Command) -> Command,
     drive: fn(&ArgMatches, &mut Run<'_>) -> Result,
 }
@@ -69,15 +86,32 @@ impl Program {
     pub fn job<J: Job + Args>(mut self) -> Program {
         self.catalog.add::<J>();
         let drive = |matches: &ArgMatches, run: &mut Run<'_>| run.job(J::from_arg_matches(matches)?).map(drop);
-        self.entries.push(Entry { name: J::NAME, failure: 1, add_arguments: J::augment_args, drive });
+        self.entries.push(Entry {
+            name: J::NAME,
+            streams: false,
+            failure: |_| 1,
+            configure: |_, _, _| Ok(()),
+            add_arguments: J::augment_args,
+            drive,
+        });
         self
     }
 
     /// Adds a driver, whose fields are its arguments.
     pub fn driver<D: Driver>(mut self) -> Program {
         D::jobs(&mut self.catalog);
+        let configure = |matches: &ArgMatches, config: &mut Config, options: &mut Options| {
+            D::from_arg_matches(matches)?.configure(config, &mut options.files, &mut options.archives)
+        };
         let drive = |matches: &ArgMatches, run: &mut Run<'_>| D::from_arg_matches(matches)?.drive(run);
-        self.entries.push(Entry { name: D::NAME, failure: D::FAILURE, add_arguments: D::augment_args, drive });
+        self.entries.push(Entry {
+            name: D::NAME,
+            streams: D::STREAMS,
+            failure: D::failure,
+            configure,
+            add_arguments: D::augment_args,
+            drive,
+        });
         self
     }
 
@@ -91,7 +125,7 @@ impl Program {
             }
             _ => None,
         };
-        let mut arguments = hadoop_arguments(implied.unwrap_or(&command));
+        let mut arguments = hadoop_arguments(implied.unwrap_or(&command), std::env::args_os().collect());
         implied.iter().for_each(|only| arguments.insert(arguments.len().min(1), only.get_name().into()));
         self.run(&command.get_matches_from(arguments))
     }
@@ -125,14 +159,26 @@ impl Program {
     pub fn run(&self, matches: &ArgMatches) -> ExitCode {
         let (name, matches) = matches.subcommand().expect("a job is required");
         let entry = self.entries.iter().find(|entry| entry.name == name).expect("it was parsed as one of these");
-        let options = Options::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
-        let (mut reporter, mut summary) =
-            (Reporter::new(name), Summary { is_dry: options.dry_run, ..Summary::default() });
+        let mut options = Options::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
+        let (mut reporter, mut summary) = (
+            Reporter::new(name, entry.streams || is_hadoop()),
+            Summary { is_dry: options.dry_run, ..Summary::default() },
+        );
         let mut run = || {
             let budget = Budget::new(options.memory, options.threads)?;
-            let mut environment = budget.environment(options.config()?);
+            let mut config = options.config()?;
+            (entry.configure)(matches, &mut config, &mut options)?;
+            let idle = options.check(&config, entry.streams)?;
+            summary.notes.extend(
+                (!idle.is_empty())
+                    .then(|| format!("These tune Hadoop's JVMs, and have no effect here: {}", idle.join(", "))),
+            );
+            let mut environment = budget.environment(config);
             let mut files = Shipment::gather(&options.files, &options.archives, &environment.storage)?;
-            let master = options.master.clone().filter(|master| !options.dry_run && !matches!(&**master, "" | "local"));
+            let master = options
+                .master
+                .clone()
+                .filter(|master| !options.dry_run && options.jt.is_none() && !matches!(&**master, "" | "local"));
             if master.is_none() {
                 environment.shipped = files.install()?;
             }
@@ -155,6 +201,6 @@ impl Program {
         };
         let outcome = run();
         reporter.conclude(&summary, &outcome, options.json);
-        if outcome.is_ok() { summary.answer.1 } else { entry.failure }.into()
+        outcome.map_or_else(|error| (entry.failure)(&error), |()| summary.answer.1).into()
     }
 }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use mr_core::Result;
 use mr_core::storage::{Entry, Storage};
+use mr_core::{Refusal, Result};
 use mr_proto::pb::Shipped;
 use tempfile::TempDir;
 
@@ -34,7 +34,10 @@ impl Shipment {
             true => storage.locate(path)?,
             false => storage.locate(&format!("file://{}", std::path::absolute(path)?.display()))?,
         };
-        ensure!(matches!(storage.entry(&location)?, Some(Entry::File(_))), "there is no such file");
+        ensure!(
+            matches!(storage.entry(&location)?, Some(Entry::File(_))),
+            Refusal::MissingFile("there is no such file".into())
+        );
         let local = match location.local_path() {
             Some(path) => path.into(),
             None => {

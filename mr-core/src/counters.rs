@@ -11,6 +11,9 @@ pub struct Counter {
     name: &'static str,
 }
 
+/// The group of most of the counters that Hadoop has.
+pub const FRAMEWORK: &str = "Map-Reduce Framework";
+
 impl Counter {
     /// Every row that a source met: the sum of the next three.
     pub const ROWS_READ: Counter = Counter::new("Rows", "read");
@@ -33,11 +36,30 @@ impl Counter {
     /// Bytes written to the output, before compression.
     pub const BYTES_WRITTEN: Counter = Counter::new("Output", "bytes");
 
+    /// Bytes of input files, as they are stored.
+    pub const BYTES_READ: Counter = Counter::new("File Input Format Counters", "Bytes Read");
+    /// Records that mappers emitted.
+    pub const MAP_OUTPUT: Counter = Counter::new(FRAMEWORK, "Map output records");
+    /// Groups that reducers were called with.
+    pub const REDUCE_GROUPS: Counter = Counter::new(FRAMEWORK, "Reduce input groups");
+    /// Records that reducers emitted.
+    pub const REDUCE_OUTPUT: Counter = Counter::new(FRAMEWORK, "Reduce output records");
+    const JOB: &str = "Job Counters ";
+    pub(crate) const MAP_TASKS: Counter = Counter::new(Counter::JOB, "Launched map tasks");
+    pub(crate) const REDUCE_TASKS: Counter = Counter::new(Counter::JOB, "Launched reduce tasks");
+
     /// Names a counter. The closing summary shows it, unless its group starts with `_`.
     pub const fn new(group: &'static str, name: &'static str) -> Self {
         Counter { group, name }
     }
 }
+
+const HADOOP_NAMES: [(Counter, Counter); 4] = [
+    (Counter::ROWS_READ, Counter::new(FRAMEWORK, "Map input records")),
+    (Counter::RECORDS_RECEIVED, Counter::new(FRAMEWORK, "Reduce input records")),
+    (Counter::BYTES_SENT, Counter::new(FRAMEWORK, "Reduce shuffle bytes")),
+    (Counter::BYTES_WRITTEN, Counter::new("File Output Format Counters", "Bytes Written")),
+];
 
 /// Totals by group and name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,38 +90,50 @@ impl Counters {
 
     /// Whether `group` is one that the engine counts in.
     pub fn is_built_in(group: &str) -> bool {
-        [Counter::ROWS_READ, Counter::RECORDS_SENT, Counter::FILES_WRITTEN].iter().any(|ours| ours.group == group)
+        [Counter::ROWS_READ, Counter::RECORDS_SENT, Counter::FILES_WRITTEN, Counter::BYTES_READ, Counter::MAP_TASKS]
+            .iter()
+            .chain(HADOOP_NAMES.iter().map(|(_, theirs)| theirs))
+            .any(|ours| ours.group == group)
+    }
+
+    /// Repeats our own counters under the names that Hadoop has for them.
+    pub fn add_hadoop_names(&mut self) {
+        HADOOP_NAMES.into_iter().for_each(|(ours, theirs)| self.add(theirs, self.get(ours)));
     }
 
     /// Whether two attempts counted the same, apart from what follows from their memory.
     pub fn agree_with(&self, other: &Counters) -> bool {
-        let matters = |(group, _): &(&str, _)| *group != Counter::RECORDS_SENT.group;
+        let matters = |(group, _): &(&str, _)| ![Counter::RECORDS_SENT.group, FRAMEWORK].contains(group);
         self.groups().filter(matters).eq(other.groups().filter(matters))
     }
 
-    fn add_named(&mut self, group: &str, name: &str, amount: u64) {
-        *self.0.entry(group.into()).or_default().entry(name.into()).or_default() += amount;
+    pub(crate) fn add_named(&mut self, group: &str, name: &str, amount: u64) {
+        let total = self.0.entry(group.into()).or_default().entry(name.into()).or_default();
+        *total = total.wrapping_add(amount);
     }
 }
 
 /// One task's counters. They are few, so a scan beats hashing their names.
 #[derive(Default)]
-pub(crate) struct Tally(Vec<(Counter, u64)>);
+pub(crate) struct Tally {
+    known: Vec<(Counter, u64)>,
+    pub named: Counters,
+}
 
 impl Tally {
     #[inline]
     pub fn add(&mut self, counter: Counter, amount: u64) {
         // Equal names at two addresses make two entries, which `totals` sums.
         let same = |known: &Counter| std::ptr::eq(known.name, counter.name) && std::ptr::eq(known.group, counter.group);
-        match self.0.iter_mut().find(|(known, _)| same(known)) {
+        match self.known.iter_mut().find(|(known, _)| same(known)) {
             Some((_, total)) => *total += amount,
-            None => self.0.push((counter, amount)),
+            None => self.known.push((counter, amount)),
         }
     }
 
     pub fn totals(&self) -> Counters {
-        let mut totals = Counters::default();
-        self.0.iter().for_each(|&(counter, amount)| totals.add(counter, amount));
+        let mut totals = self.named.clone();
+        self.known.iter().for_each(|&(counter, amount)| totals.add(counter, amount));
         totals
     }
 }

@@ -75,6 +75,8 @@ pub struct DatasetSpec {
     pub parts: Option<u32>,
     /// Whether `--reducers` leaves it alone.
     pub internal: bool,
+    /// Whether its writers may not be tried out.
+    pub untried: bool,
     /// A dataset whose layout it shares.
     pub like: Option<DatasetId>,
 }
@@ -104,7 +106,7 @@ impl<K, V, G, P: Clone> Clone for Dataset<K, V, G, P> {
 impl<K: Key, V: Data, G: PrefixOf<K>, P: Placement<G>> Dataset<K, V, G, P> {
     #[doc(hidden)]
     pub fn new(id: DatasetId, placement: P, holders: Arc<()>) -> Self {
-        let spec = DatasetSpec { id, order: P::ORDER, parts: None, internal: false, like: None };
+        let spec = DatasetSpec { id, order: P::ORDER, parts: None, internal: false, untried: false, like: None };
         Dataset { spec, placement, holders, types: PhantomData }
     }
 
@@ -117,6 +119,13 @@ impl<K: Key, V: Data, G: PrefixOf<K>, P: Placement<G>> Dataset<K, V, G, P> {
     /// Lets the number of parts follow the input's size, whatever `--reducers` says: they will not become files.
     pub fn internal(mut self) -> Self {
         self.spec.internal = true;
+        self
+    }
+
+    /// Never tries its writers out on a sample, since they have side effects. Sorting is then slower, and
+    /// [`Ranges`] has only one.
+    pub fn untried(mut self) -> Self {
+        self.spec.untried = true;
         self
     }
 

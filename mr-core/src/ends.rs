@@ -95,6 +95,7 @@ pub(crate) struct Out<'t, W> {
 impl<K: Lend, V: Lend, W: SinkWriter<K, V>> Emit<K, V> for Out<'_, W> {
     #[inline(always)]
     fn emit(&mut self, key: K::Ref<'_>, value: V::Ref<'_>) -> Result {
+        self.task.emitted += 1;
         self.writer.write(key, value, self.task)
     }
 

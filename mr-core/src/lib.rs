@@ -9,6 +9,7 @@ pub mod config;
 mod counters;
 mod dataset;
 mod ends;
+pub mod formats;
 #[cfg(any(test, feature = "testing"))]
 #[doc(hidden)]
 pub mod fuzz;
@@ -17,6 +18,7 @@ mod job;
 pub mod output;
 mod parallel;
 mod plan;
+mod refusal;
 mod scan;
 pub mod shuffle;
 pub mod storage;
@@ -26,13 +28,14 @@ pub mod types;
 
 pub use codec::Codec;
 pub use config::Config;
-pub use counters::{Counter, Counters};
+pub use counters::{Counter, Counters, FRAMEWORK};
 pub use dataset::{Combining, Dataset, DatasetId, DatasetSpec, Hashed, Placement, Ranges};
 pub use ends::{Sink, SinkWriter, Source, Splits};
 pub use job::{Combiner, Emit, Fold, Job, Mapper, Partitioner, Reducer, Sum, Values};
 #[doc(hidden)]
 pub use parallel::map as in_parallel;
 pub use plan::{Plan, Rebuild, Stage};
+pub use refusal::Refusal;
 pub use scan::words;
 pub use task::Task;
 pub use types::{Ref, Serde};

@@ -15,5 +15,6 @@ mod reference;
 mod rows;
 mod security;
 mod services;
+mod streaming;
 mod support;
 mod tools;

@@ -88,6 +88,9 @@ impl Run<'_> {
             next.splits = next.stage.splits(&mut planner)?;
         }
         self.outputs.check_inputs(&self.inputs)?;
+        if is_remote {
+            self.engine.delegate(storage.tokens()?);
+        }
         let files = &self.inputs[known..];
         let inputs = files
             .iter()
@@ -126,7 +129,8 @@ impl Run<'_> {
             }
             None => {
                 let shape = Shape::new(weight, dataset.parts.or(job.reducers.filter(|_| !dataset.internal)));
-                let samples = self.sample(job, dataset.id, shape.ranges(dataset.order) as usize, waiting)?;
+                let ranges = if dataset.untried { 1 } else { shape.ranges(dataset.order) as usize };
+                let samples = self.sample(job, dataset.id, ranges, waiting)?;
                 Arc::new(Layout::new(dataset.order, shape, &samples))
             }
         };

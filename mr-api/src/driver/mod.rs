@@ -31,8 +31,20 @@ pub trait Driver: clap::Args {
     /// What users type to start it.
     const NAME: &str;
 
-    /// The exit status of a run that fails.
-    const FAILURE: u8 = 1;
+    /// Whether it honours the properties that only Hadoop Streaming has.
+    #[doc(hidden)]
+    const STREAMS: bool = false;
+
+    /// The exit status of a run that fails with `error`.
+    fn failure(_error: &anyhow::Error) -> u8 {
+        1
+    }
+
+    /// Sets the properties and adds the `-files` that its own arguments stand for.
+    #[doc(hidden)]
+    fn configure(&self, _config: &mut Config, _files: &mut Vec<String>, _archives: &mut Vec<String>) -> Result {
+        Ok(())
+    }
 
     /// Adds every job that it may run.
     fn jobs(catalog: &mut Catalog);
@@ -162,6 +174,11 @@ impl<'p> Run<'p> {
     /// Adds a line to the closing summary.
     pub fn note(&mut self, line: impl Into<String>) {
         self.summary.notes.push(line.into());
+    }
+
+    /// The run's name in logs.
+    pub fn id(&self) -> &str {
+        self.engine.id()
     }
 
     /// The configuration, with what the user set by `-D`.

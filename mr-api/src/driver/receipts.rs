@@ -185,6 +185,7 @@ impl Receipts {
     pub fn counters(&self) -> Counters {
         let mut counters = Counters::default();
         self.real(0).flat_map(Stage::reports).for_each(|report| counters.merge(&report.counters));
+        counters.add_hadoop_names();
         counters
     }
 

@@ -175,6 +175,10 @@ impl Engine for Cluster {
         Ok(())
     }
 
+    fn delegate(&mut self, tokens: Vec<u8>) {
+        self.order(from_driver::Kind::Tokens(tokens.into()));
+    }
+
     fn release(&mut self, dataset: DatasetId) {
         self.order(from_driver::Kind::Release(dataset.0));
     }

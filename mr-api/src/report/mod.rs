@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use mr_core::{Counters, Result};
 use mr_proto::pb;
-pub(crate) use summary::{Cancelled, Summary, state};
+pub use summary::Cancelled;
+pub(crate) use summary::{Summary, state};
 
 /// Logs keep every line, so they get few.
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
@@ -19,6 +20,8 @@ pub(crate) struct Reporter {
     id: Option<String>,
     started: Instant,
     bar: Option<ProgressBar>,
+    /// Whether a script parses what it says, even from a terminal.
+    only_logs: bool,
     jobs: u32,
     logged: (Instant, [u32; 2]),
     status: pb::Status,
@@ -31,15 +34,16 @@ fn say(line: impl Display) {
 }
 
 impl Reporter {
-    pub fn new(name: &str) -> Reporter {
+    pub fn new(name: &str, only_logs: bool) -> Reporter {
         let style = ProgressStyle::with_template("{prefix} {wide_bar} {msg} {elapsed}").expect("a valid template");
-        let bar = std::io::stderr().is_terminal().then(|| ProgressBar::new(200).with_style(style));
+        let bar = (std::io::stderr().is_terminal() && !only_logs).then(|| ProgressBar::new(200).with_style(style));
         let started = Instant::now();
         Reporter {
             name: name.into(),
             id: None,
             started,
             bar,
+            only_logs,
             jobs: 0,
             logged: (started, [0; 2]),
             status: pb::Status::default(),
@@ -54,6 +58,7 @@ impl Reporter {
     }
 
     pub fn begin(&mut self, id: &str) {
+        self.log(format_args!("Submitted application {}", id.replacen("job", "application", 1)));
         self.log(format_args!("Running job: {id}"));
         self.id = Some(id.into());
     }
@@ -133,8 +138,10 @@ impl Reporter {
             () if is_result => format!("{text}\n"),
             () => summary.answer.0.clone(),
         };
-        if !is_result {
-            say(text);
+        match () {
+            () if is_result => {}
+            () if self.only_logs && outcome.is_ok() => text.lines().for_each(|line| self.log(line.trim_start())),
+            () => say(text),
         }
         let _ = std::io::stdout().write_all(result.as_bytes());
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 /// The error of a run that was told to stop.
 #[derive(Debug, thiserror::Error)]
 #[error("the run was cancelled")]
-pub(crate) struct Cancelled;
+pub struct Cancelled;
 
 #[derive(Default)]
 pub(crate) struct Summary {
@@ -80,7 +80,7 @@ impl Summary {
         let mut text = format!("Counters: {}", self.counters.groups().map(|(_, totals)| totals.len()).sum::<usize>());
         for (group, totals) in self.counters.groups() {
             text += &format!("\n\t{group}");
-            text.extend(totals.iter().map(|(name, total)| format!("\n\t\t{name}={total}")));
+            text.extend(totals.iter().map(|(name, total)| format!("\n\t\t{name}={}", *total as i64)));
         }
         text
     }

@@ -34,7 +34,7 @@ impl TextFile {
         ensure!(max_line <= 1 << 29, "{MAX_LINE} can be at most 536870912");
         let text_file = |(location, length): (Location, u64)| {
             let codec = Codec::of_file(location.name()).with_context(|| format!("cannot read {location}"))?;
-            let syntax = Syntax { lone_cr_ends_lines: true, quoting_separator: None, max_line };
+            let syntax = Syntax { lone_cr_ends_lines: true, quoting_separator: None, delimiter: None, max_line };
             Ok(TextFile { location, length, codec, encoding: encoding.clone(), syntax, data_start: 0 })
         };
         planner.storage.files(paths)?.into_iter().map(text_file).collect()
@@ -47,7 +47,7 @@ impl TextFile {
 
     /// Whether it can be read from the middle: its text is its bytes.
     pub fn is_splittable(&self, storage: &Storage) -> Result<bool> {
-        Ok(self.codec == Codec::None && !self.open(storage, 0..1)?.decoded)
+        Ok(self.codec == Codec::None && self.syntax.delimiter.is_none() && !self.open(storage, 0..1)?.decoded)
     }
 
     /// Reads the lines that start in `range`, and those after them if asked. Only a splittable file has other ranges
@@ -59,7 +59,7 @@ impl TextFile {
         let size_hint = (end - start).saturating_mul(if self.codec == Codec::None { 1 } else { 8 });
         let stream = storage.read(&self.location, start..end)?;
         let raw = Stretch { storage, file: self.clone(), stream, position: position.clone(), end, step: 64 << 10 };
-        let mut text = self.codec.decoder(Box::new(raw));
+        let mut text = if self.length == 0 { Box::new(raw) } else { self.codec.decoder(Box::new(raw))? };
         if range.start > 0 {
             let mut lines = LineReader::new(text, self.syntax, start, size_hint);
             lines.skip_line(range.end).with_context(|| self.cannot_read())?;
@@ -67,12 +67,13 @@ impl TextFile {
         }
 
         let mut first = Vec::new();
-        text.by_ref().take(3).read_to_end(&mut first).with_context(|| self.cannot_read())?;
+        text.by_ref().take(4).read_to_end(&mut first).with_context(|| self.cannot_read())?;
         let (encoding, bom) = match (Encoding::for_bom(&first), &self.encoding) {
             (Some(marked), _) => marked,
             (None, None) => (UTF_8, 0),
             (None, Some(label)) => (encoding_named(label)?, 0),
         };
+        ensure!(!matches!(&first[..], b"SEQ\x06"), "{} is a SequenceFile, not text", self.location);
         text = Box::new(Cursor::new(first.split_off(bom)).chain(text));
         let decoded = encoding != UTF_8;
         if decoded {
@@ -82,7 +83,7 @@ impl TextFile {
     }
 
     pub fn cannot_read(&self) -> String {
-        let kind = if self.codec == Codec::Gzip { "the gzip file " } else { "" };
+        let kind = if self.codec == Codec::None { String::new() } else { format!("the {} file ", self.codec.name()) };
         format!("cannot read {kind}{}", self.location)
     }
 

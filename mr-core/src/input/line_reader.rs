@@ -19,6 +19,8 @@ pub(super) struct Syntax {
     pub lone_cr_ends_lines: bool,
     /// The separator, if it is one that quotes protect.
     pub quoting_separator: Option<u8>,
+    /// What ends a record in place of line ends, and its length.
+    pub delimiter: Option<([u8; 32], u8)>,
     pub max_line: usize,
 }
 
@@ -57,7 +59,8 @@ impl<'s> LineReader<'s> {
 
     #[inline(always)]
     pub fn next(&mut self) -> Result<Option<Line<'_>>> {
-        let (mut length, mut next) = self.line_end(0)?;
+        let (mut length, mut next) =
+            if self.syntax.delimiter.is_some() { self.record_end()? } else { self.line_end(0)? };
         if next == 0 {
             return Ok(None);
         }
@@ -136,6 +139,22 @@ impl<'s> LineReader<'s> {
             }
             if searched - from > self.syntax.max_line + 1 {
                 self.too_long()?;
+            }
+            self.fill()?;
+        }
+    }
+
+    /// As `line_end`, for a delimiter of the user's own.
+    #[inline(never)]
+    fn record_end(&mut self) -> Result<(usize, usize)> {
+        let ((bytes, length), mut searched) = (self.syntax.delimiter.unwrap_or_default(), 0);
+        let delimiter = &bytes[..length.into()];
+        loop {
+            match memchr::memmem::find(&self.unread()[searched..], delimiter) {
+                Some(at) => return Ok((searched + at, searched + at + delimiter.len())),
+                None if self.ended => return Ok((self.unread().len(), self.unread().len())),
+                None if searched > self.syntax.max_line => self.too_long()?,
+                None => searched = self.unread().len().saturating_sub(delimiter.len()),
             }
             self.fill()?;
         }

@@ -7,8 +7,9 @@ use anyhow::{Context, anyhow};
 use super::fields::is_blank;
 use super::file::TextFile;
 use super::peek::Enough;
-use super::splits::{Piece, cut};
+use super::splits::{Cutting, Piece, cut};
 use super::{BadRow, ENCODING, Planner, Reject, RejectLimit};
+use crate::config::RECORD_DELIMITER;
 use crate::task::catch_panic;
 use crate::{Counter, Result, Source, Splits, Task, parallel};
 
@@ -18,6 +19,7 @@ use crate::{Counter, Result, Source, Splits, Task, parallel};
 pub struct Lines<Row = Vec<u8>> {
     paths: String,
     rules: Rules,
+    cutting: Cutting,
     row: PhantomData<Row>,
 }
 
@@ -32,7 +34,7 @@ pub(super) enum Rules {
 impl Lines {
     /// Every line, as Hadoop's `TextInputFormat` sees them: LF, CR and CRLF each end one.
     pub fn new(paths: impl Into<String>) -> Lines {
-        Lines { paths: paths.into(), rules: Rules::Hadoop, row: PhantomData }
+        Lines { paths: paths.into(), rules: Rules::Hadoop, cutting: Cutting::Packed, row: PhantomData }
     }
 
     /// Every line, blank or not. A lone CR ends one only in a file whose start has no LF.
@@ -50,16 +52,34 @@ impl Lines {
         Lines { rules: Rules::Stored, ..Lines::new(paths) }
     }
 
+    /// Chooses which lines each map gets.
+    pub fn cut(self, cutting: Cutting) -> Lines {
+        Lines { cutting, ..self }
+    }
+
     /// Lends each line as a `str`. One that is not UTF-8 is a bad row.
     pub fn utf8(self) -> Lines<String> {
-        Lines { paths: self.paths, rules: self.rules, row: PhantomData }
+        Lines { paths: self.paths, rules: self.rules, cutting: self.cutting, row: PhantomData }
     }
 }
 
 impl<Row> Lines<Row> {
-    fn cut(&self, planner: &mut Planner<'_>) -> Result<Splits<Vec<Piece>>> {
+    fn find(&self, planner: &mut Planner<'_>) -> Result<Splits<Vec<Piece>>> {
         let encoding = planner.config.get(ENCODING).filter(|_| self.rules != Rules::Stored);
         let mut files = TextFile::find(&self.paths, encoding, planner)?;
+        if let Some(text) = planner.config.get_exact(RECORD_DELIMITER).filter(|_| self.rules != Rules::Stored) {
+            anyhow::ensure!(
+                self.rules == Rules::Hadoop,
+                "this job reads lines, and does not honour {RECORD_DELIMITER}"
+            );
+            let mut bytes = [0; 32];
+            bytes
+                .get_mut(..text.len())
+                .filter(|_| !text.is_empty())
+                .context("a record delimiter has 1 to 32 bytes")?
+                .copy_from_slice(text.as_bytes());
+            files.iter_mut().for_each(|file| file.syntax.delimiter = Some((bytes, text.len() as u8)));
+        }
         if self.rules != Rules::Hadoop {
             let settle_line_ends = |file: &TextFile| {
                 let mut lines = file.open(planner.storage, 0..1 << 17)?.lines;
@@ -68,7 +88,7 @@ impl<Row> Lines<Row> {
             };
             files = parallel::map(&files, planner.readers(), settle_line_ends)?;
         }
-        cut(files, planner)
+        cut(files, self.cutting, planner)
     }
 }
 
@@ -77,7 +97,7 @@ impl Source for Lines {
     type Split = Vec<Piece>;
 
     fn splits(&self, planner: &mut Planner<'_>) -> Result<Splits<Vec<Piece>>> {
-        self.cut(planner)
+        self.find(planner)
     }
 
     fn read(&self, split: Vec<Piece>, task: &mut Task, each: impl FnMut(&[u8], &mut Task) -> Result) -> Result {
@@ -90,7 +110,7 @@ impl Source for Lines<String> {
     type Split = Vec<Piece>;
 
     fn splits(&self, planner: &mut Planner<'_>) -> Result<Splits<Vec<Piece>>> {
-        self.cut(planner)
+        self.find(planner)
     }
 
     fn read(&self, split: Vec<Piece>, task: &mut Task, mut each: impl FnMut(&str, &mut Task) -> Result) -> Result {
@@ -125,7 +145,7 @@ pub(super) fn read_pieces(
     let mut before = 0;
     for piece in pieces {
         let Piece { file, range } = piece;
-        task.input = Some(file.location.clone().into());
+        task.begin_input(&file.location, piece.stored());
         let mut opened = file.open(&storage, range.clone())?;
         let (mut in_mapper, mut next_step) = (None, 0);
         let outcome = catch_panic(|| {
@@ -137,7 +157,7 @@ pub(super) fn read_pieces(
                     next_step = line.offset + PROGRESS_STEP;
                 }
                 task.beat()?;
-                in_mapper = Some(line.offset);
+                (in_mapper, task.input_offset) = (Some(line.offset), line.offset);
                 if matches!(rules, Rules::Rows | Rules::Stored)
                     && (line.offset < file.data_start || is_blank(line.bytes))
                 {

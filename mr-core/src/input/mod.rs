@@ -5,6 +5,7 @@ mod file;
 mod line_reader;
 mod lines;
 mod peek;
+mod ranges;
 mod reject;
 mod rows;
 mod sniff;
@@ -15,13 +16,16 @@ pub use file::encoding_named;
 pub use lines::Lines;
 #[doc(hidden)]
 pub use peek::peek;
+pub use ranges::FileRange;
 pub use reject::{BadRow, Reject, RejectLimit};
 pub use rows::{Column, Kind, Row, RowFormat, Rows, parse_integer};
 pub use sniff::separator_name;
+pub use splits::Cutting;
 pub use time::{NotATime, Time};
 
-use crate::Config;
+use crate::config::{MAX_SPLIT, MIN_SPLIT};
 use crate::storage::{Location, Storage, descriptor_share};
+use crate::{Config, Result, parallel};
 
 /// The property behind `--encoding`.
 pub const ENCODING: &str = "mr.input.encoding";
@@ -48,7 +52,48 @@ pub struct Planner<'r> {
     pub inputs: &'r mut Vec<(Location, u64)>,
 }
 
+/// How many files a dry run names, and surely looks into.
+const LISTED_FILES: usize = 20;
+
 impl Planner<'_> {
+    /// Notes files and their lengths, so that the run does not overwrite them and its workers can see them.
+    pub fn will_read(&mut self, files: Vec<(Location, u64)>) {
+        if self.is_dry {
+            self.notes.extend(
+                files.iter().take(LISTED_FILES).map(|(file, length)| format!("Input: {file} ({length} bytes)")),
+            );
+            self.notes.extend(
+                (files.len() > LISTED_FILES).then(|| format!("Input: {} more files", files.len() - LISTED_FILES)),
+            );
+        }
+        self.inputs.extend(files);
+    }
+
+    /// The size of a split, for an input of `bytes`.
+    fn split_bytes(&self, bytes: u64) -> Result<u64> {
+        // Enough splits for many cores, each a power of two so that none straddles an HDFS block.
+        let by_size = (bytes / 32).next_power_of_two().clamp(4 << 20, 128 << 20);
+        let size = self
+            .config
+            .parse(MAX_SPLIT)?
+            .map_or(by_size, |most: u64| if most == 0 { u64::MAX } else { most.min(by_size) });
+        Ok(size.max(self.config.parse(MIN_SPLIT)?.unwrap_or(1)).min(1 << 60))
+    }
+
+    /// The hosts of the block at each place, if that matters.
+    fn hosts(&self, places: Vec<(&Location, u64)>) -> Result<Vec<Vec<String>>> {
+        let by_file: Vec<_> = places.chunk_by(|a, b| a.0 == b.0).filter(|_| self.is_remote).collect();
+        let hosts = parallel::map(&by_file, self.readers(), |places| {
+            let blocks = self.storage.replicas(places[0].0);
+            let block = |offset: u64| blocks[..blocks.partition_point(|(start, _)| *start <= offset)].last();
+            Ok(places
+                .iter()
+                .map(|place| block(place.1).map_or(Vec::new(), |(_, hosts)| hosts.clone()))
+                .collect::<Vec<_>>())
+        });
+        Ok(hosts?.concat())
+    }
+
     /// How many files to look into at once. That is mostly waiting, but each holds a descriptor and a buffer.
     fn readers(&self) -> usize {
         (4 * self.threads).min(descriptor_share()).min(32)

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::fields::{find_ends, is_blank, value_span};
 use super::file::TextFile;
 use super::lines::{Rules, read_pieces};
-use super::splits::{Piece, cut};
+use super::splits::{Cutting, Piece, cut};
 use super::{BadRow, ENCODING, NotATime, Planner, Time, excerpt, sniff};
+use crate::config::RECORD_DELIMITER;
 use crate::storage::Location;
 use crate::types::Lend;
 use crate::{Result, Source, Splits, Task};
@@ -135,12 +136,16 @@ impl Source for Rows {
     type Split = (Dialect, Vec<Piece>);
 
     fn splits(&self, planner: &mut Planner<'_>) -> Result<Splits<Self::Split>> {
+        anyhow::ensure!(
+            planner.config.get(RECORD_DELIMITER).is_none(),
+            "this job reads lines, and does not honour {RECORD_DELIMITER}"
+        );
         let mut files = TextFile::find(&self.paths, planner.config.get(ENCODING), planner)?;
         files.retain(|file| self.left_out.binary_search(&file.location).is_err());
         let dialect = sniff::settle(&mut files, &self.columns, &self.format, planner)?;
         let shown = files.iter().find(|file| planner.is_dry && file.length > 0);
         let found = shown.map_or(Ok(Vec::new()), |file| self.describe(file, &dialect, planner))?;
-        let splits = cut(files, planner)?;
+        let splits = cut(files, Cutting::Packed, planner)?;
         planner.notes.extend(found);
         splits.try_map(|pieces| Ok((dialect.clone(), pieces)))
     }

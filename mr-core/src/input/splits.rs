@@ -5,9 +5,9 @@ use std::ops::Range;
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
-use super::Planner;
 use super::file::TextFile;
-use crate::config::MAX_SPLIT;
+use super::{LISTED_FILES, Planner};
+use crate::config::MIN_SPLIT;
 use crate::{Result, Splits, parallel};
 
 /// The lines of a file that start within a range.
@@ -26,44 +26,69 @@ impl Piece {
 
 /// Opening a file costs about as much as reading this much of one.
 const OPEN_COST: u64 = 16 << 10;
-/// How many files a dry run names, and surely looks into.
-const LISTED_FILES: usize = 20;
 const WINDOW_BYTES: u64 = 16 << 10;
 
-pub(super) fn cut(files: Vec<TextFile>, planner: &mut Planner<'_>) -> Result<Splits<Vec<Piece>>> {
+/// Which lines each map gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cutting {
+    /// Stretches of a size that suits the input. Small files share a map.
+    Packed,
+    /// The stretches that Hadoop Streaming gives its maps. Each is of one file.
+    PerFile,
+    /// This many lines of one file.
+    Lines(u64),
+}
+
+const MAX_SPLITS: usize = 1_000_000;
+
+pub(super) fn cut(files: Vec<TextFile>, cutting: Cutting, planner: &mut Planner<'_>) -> Result<Splits<Vec<Piece>>> {
     let bytes: u64 = files.iter().map(TextFile::text_bytes).sum();
-    planner.inputs.extend(files.iter().map(|file| (file.location.clone(), file.length)));
+    planner.will_read(files.iter().map(|file| (file.location.clone(), file.length)).collect());
     if planner.is_dry {
-        let listed =
-            files.iter().take(LISTED_FILES).map(|file| format!("Input: {} ({} bytes)", file.location, file.length));
-        planner.notes.extend(listed);
-        planner
-            .notes
-            .extend((files.len() > LISTED_FILES).then(|| format!("Input: {} more files", files.len() - LISTED_FILES)));
         planner.notes.extend(files.first().map_or(Ok(Vec::new()), |file| first_lines(file, planner))?);
     }
-    // Enough splits for many cores, each a power of two so that none straddles an HDFS block.
-    let by_size = (bytes / 32).next_power_of_two().clamp(4 << 20, 128 << 20);
-    let split_bytes = planner
-        .config
-        .parse(MAX_SPLIT)?
-        .map_or(by_size, |most: u64| if most == 0 { 1 << 60 } else { most.min(by_size) });
+    let (least, stored) =
+        (planner.config.parse(MIN_SPLIT)?.unwrap_or(1), files.iter().map(|file| file.length).sum::<u64>());
+    let split_bytes = match cutting {
+        Cutting::Packed => planner.split_bytes(bytes)?,
+        Cutting::PerFile => {
+            let block =
+                if files.iter().all(|file| file.location.local_path().is_some()) { 32 << 20 } else { 128 << 20 };
+            let most = planner.config.parse(crate::config::MAX_SPLIT)?.filter(|&most| most > 0).unwrap_or(block);
+            (stored / planner.config.parse("mapreduce.job.maps")?.unwrap_or(2).max(1))
+                .min(block)
+                .min(most)
+                .max(least)
+                .max(1)
+        }
+        Cutting::Lines(_) => 0,
+    };
     let is_splittable =
         |file: &TextFile| Ok(file.length > split_bytes.min(WINDOW_BYTES) && file.is_splittable(planner.storage)?);
     let splittable = parallel::map(&files, planner.readers(), is_splittable)?;
 
     let (mut all, mut room): (Vec<Vec<Piece>>, u64) = (Vec::new(), 0);
     for (file, &splittable) in files.iter().zip(&splittable) {
-        let mut starts: Vec<u64> = vec![0];
-        if splittable {
-            // The first line starts after any byte order mark, and belongs to the first split.
-            starts.extend((split_bytes..file.length).step_by(split_bytes as usize).filter(|&start| start > 3));
-            align_with_quotes(file, &mut starts, planner)?;
-        }
+        let mut starts = match cutting {
+            Cutting::Lines(count) => line_starts(file, count, splittable, planner)?,
+            _ if !splittable => vec![0],
+            Cutting::Packed => (0..file.length).step_by(split_bytes as usize).collect(),
+            // A last stretch may be a tenth longer, and a line that starts at the cut goes before it.
+            Cutting::PerFile => {
+                let cuts = (split_bytes..file.length)
+                    .step_by(split_bytes as usize)
+                    .filter(|cut| file.length - cut > split_bytes / 10);
+                [0].into_iter().chain(cuts.map(|cut| cut + 1)).collect()
+            }
+        };
+        // The first line starts after any byte order mark, and belongs to the first split.
+        starts.retain(|&start| start == 0 || start > 3 || matches!(cutting, Cutting::Lines(_)));
+        align_with_quotes(file, &mut starts, planner)?;
         for (index, &start) in starts.iter().enumerate() {
             let piece = Piece { file: file.clone(), range: start..starts.get(index + 1).copied().unwrap_or(u64::MAX) };
             let cost = (piece.range.end.min(file.text_bytes()) - start).max(OPEN_COST);
-            if cost > room {
+            if cost > room || cutting != Cutting::Packed {
+                anyhow::ensure!(all.len() < MAX_SPLITS, "the input would make more than {MAX_SPLITS} maps");
                 all.push(Vec::new());
                 room = split_bytes;
             }
@@ -81,7 +106,28 @@ pub(super) fn cut(files: Vec<TextFile>, planner: &mut Planner<'_>) -> Result<Spl
     let sample_bytes =
         windows.iter().map(|window| window.range.end.min(window.file.text_bytes()) - window.range.start).sum();
     let samples = windows.chunks(16).map(<[Piece]>::to_vec).collect();
-    Ok(Splits { hosts: hosts(&all, planner)?, all, bytes, samples, sample_bytes })
+    Ok(Splits {
+        hosts: planner.hosts(all.iter().map(|split| (&split[0].file.location, split[0].range.start)).collect())?,
+        all,
+        bytes,
+        samples,
+        sample_bytes,
+    })
+}
+
+/// Where every `count`th line starts.
+fn line_starts(file: &TextFile, count: u64, splittable: bool, planner: &Planner<'_>) -> Result<Vec<u64>> {
+    anyhow::ensure!(
+        splittable || file.length == 0,
+        "{} cannot be cut into lines, since it is compressed or decoded",
+        file.location
+    );
+    let (mut lines, mut starts, mut number) = (file.open(planner.storage, 0..u64::MAX)?.lines, Vec::new(), 0u64);
+    while let Some(line) = lines.next().with_context(|| file.cannot_read())?.filter(|_| starts.len() <= MAX_SPLITS) {
+        starts.extend(number.is_multiple_of(count.max(1)).then_some(if number == 0 { 0 } else { line.offset }));
+        number += 1;
+    }
+    Ok(starts)
 }
 
 fn first_lines(file: &TextFile, planner: &Planner<'_>) -> Result<Vec<String>> {
@@ -90,21 +136,6 @@ fn first_lines(file: &TextFile, planner: &Planner<'_>) -> Result<Vec<String>> {
         shown.extend((line.offset >= file.data_start).then(|| format!("Row: {}", super::excerpt(line.bytes))));
     }
     Ok(shown)
-}
-
-/// The hosts of the block in which each split starts.
-fn hosts(splits: &[Vec<Piece>], planner: &Planner<'_>) -> Result<Vec<Vec<String>>> {
-    if !planner.is_remote {
-        return Ok(Vec::new());
-    }
-    let by_file: Vec<_> = splits.chunk_by(|a, b| a[0].file.location == b[0].file.location).collect();
-    let hosts = parallel::map(&by_file, planner.readers(), |splits| {
-        let blocks = planner.storage.replicas(&splits[0][0].file.location);
-        let block =
-            |split: &Vec<Piece>| blocks[..blocks.partition_point(|(start, _)| *start <= split[0].range.start)].last();
-        Ok(splits.iter().map(|split| block(split).map_or(Vec::new(), |(_, hosts)| hosts.clone())).collect::<Vec<_>>())
-    });
-    Ok(hosts?.concat())
 }
 
 /// Short pieces at even steps through the input. They do not depend on the split size.
@@ -134,7 +165,7 @@ fn windows(files: &[TextFile], splittable: &[bool], bytes: u64, is_dry: bool) ->
 /// Every range is first walked as if a row began at its first line. Where the range before shows otherwise, it is
 /// walked again.
 fn align_with_quotes(file: &TextFile, starts: &mut Vec<u64>, planner: &Planner<'_>) -> Result {
-    if file.syntax.quoting_separator.is_none() {
+    if file.syntax.quoting_separator.is_none() || starts.len() < 2 {
         return Ok(());
     }
     let walk = |range: Range<u64>| -> Result<Range<u64>> {

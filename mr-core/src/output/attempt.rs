@@ -21,7 +21,8 @@ pub(crate) struct AttemptFiles {
     root_seen: Option<Instant>,
     attempt: u64,
     codec: Codec,
-    part_name: String,
+    pub part_name: String,
+    pub part_codec: Codec,
     sides: Vec<(String, OutputFile)>,
     created: Vec<String>,
     closed: usize,
@@ -47,6 +48,7 @@ impl AttemptFiles {
             attempt,
             codec: Codec::of_output(&environment.config)?,
             part_name,
+            part_codec: Codec::of_output(&environment.config)?,
             sides: Vec::new(),
             created: Vec::new(),
             closed: 0,
@@ -72,17 +74,21 @@ impl AttemptFiles {
     #[cold]
     fn open_side(&mut self, name: &str) -> Result<usize> {
         let path = if name.is_empty() { self.part_name.clone() } else { format!("{name}/{}", self.part_name) };
-        let file = self.create(&path)?;
+        let file = self.create_with(&path, if name.is_empty() { self.part_codec } else { self.codec })?;
         self.sides.push((name.into(), file));
         Ok(self.sides.len() - 1)
     }
 
     pub fn create(&mut self, path: &str) -> Result<OutputFile> {
+        self.create_with(path, self.codec)
+    }
+
+    fn create_with(&mut self, path: &str, codec: Codec) -> Result<OutputFile> {
         ensure!(
             path.split('/').all(|component| !matches!(component, "" | "." | "..")) && !Staging::is_reserved(path),
             "`{path}` cannot name a file within the output"
         );
-        let name = format!("{path}{}", self.codec.extension());
+        let name = format!("{path}{}", codec.extension());
         let stream = match &self.destination {
             FileDestination::Staged { root, extends } => {
                 // Creating a file makes its parents, and must not bring back the folder of a run that is over.
@@ -103,7 +109,7 @@ impl AttemptFiles {
             }
         };
         self.created.push(name.clone());
-        Ok(OutputFile::new(name, self.codec, stream, self.kept.is_some()))
+        Ok(OutputFile::new(name, codec.encoder()?, stream, self.kept.is_some()))
     }
 
     /// Starts a file with the bytes of the one that it extends. Compressed streams may follow one another.

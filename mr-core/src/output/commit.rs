@@ -41,7 +41,7 @@ impl Commit {
         intent: String,
     ) -> Result {
         let commit = Commit { format: FORMAT, intent, change };
-        storage.write_whole(&folder.join("draft"), &serde_json::to_vec(&commit)?)?;
+        storage.write_whole(&folder.join("draft"), &serde_json::to_vec(&commit)?[..])?;
         storage.rename(&folder.join("draft"), &folder.join("plan"))?;
         sync_up(storage, folder)?;
         match commit.change {

@@ -3,11 +3,10 @@
 use std::io::Write;
 
 use anyhow::Context;
-use flate2::Compression;
-use flate2::write::GzEncoder;
 
+use crate::Result;
+use crate::codec::Encoder;
 use crate::storage::FileWriter;
-use crate::{Codec, Result};
 
 /// Fixed, since compressed bytes may depend on the pieces that they came in.
 const BUFFER_BYTES: usize = 256 << 10;
@@ -16,7 +15,7 @@ const BUFFER_BYTES: usize = 256 << 10;
 pub struct OutputFile {
     pub(super) name: String,
     buffer: Vec<u8>,
-    gzip: Option<GzEncoder<Vec<u8>>>,
+    encoder: Option<Box<dyn Encoder>>,
     /// Without one, the bytes are dropped or, in a unit test, `kept`.
     stream: Option<Box<dyn FileWriter>>,
     kept: Option<Vec<u8>>,
@@ -32,10 +31,14 @@ pub(super) struct Written {
 }
 
 impl OutputFile {
-    pub(super) fn new(name: String, codec: Codec, stream: Option<Box<dyn FileWriter>>, keep: bool) -> OutputFile {
-        let gzip = (codec == Codec::Gzip).then(|| GzEncoder::new(Vec::new(), Compression::default()));
+    pub(super) fn new(
+        name: String,
+        encoder: Option<Box<dyn Encoder>>,
+        stream: Option<Box<dyn FileWriter>>,
+        keep: bool,
+    ) -> OutputFile {
         let buffer = Vec::with_capacity(BUFFER_BYTES + BUFFER_BYTES / 8);
-        OutputFile { name, buffer, gzip, stream, kept: keep.then(Vec::new), length: 0 }
+        OutputFile { name, buffer, encoder, stream, kept: keep.then(Vec::new), length: 0 }
     }
 
     /// Appends `pieces`, one after another.
@@ -49,7 +52,7 @@ impl OutputFile {
 
     /// Appends what `fill` adds to the file's buffer.
     #[inline(always)]
-    pub(crate) fn write_with(&mut self, fill: impl FnOnce(&mut Vec<u8>) -> Result) -> Result {
+    pub fn write_with(&mut self, fill: impl FnOnce(&mut Vec<u8>) -> Result) -> Result {
         fill(&mut self.buffer)?;
         if self.buffer.len() >= BUFFER_BYTES { self.pass_on(false) } else { Ok(()) }
     }
@@ -58,13 +61,13 @@ impl OutputFile {
     fn pass_on(&mut self, last: bool) -> Result {
         self.length += self.buffer.len() as u64;
         let mut ready = &mut self.buffer;
-        if let Some(gzip) = &mut self.gzip {
-            gzip.write_all(ready)?;
+        if let Some(encoder) = &mut self.encoder {
+            encoder.write_all(ready)?;
             ready.clear();
             if last {
-                gzip.try_finish()?;
+                encoder.end()?;
             }
-            ready = gzip.get_mut();
+            ready = encoder.ready();
         }
         if let Some(stream) = &mut self.stream {
             stream.write_all(ready).with_context(|| format!("cannot write {}", self.name))?;

@@ -11,7 +11,7 @@ use super::commit::{Change, Commit, TREE, sync_folders_of};
 use super::lock::{Lock, shared_folder};
 use super::{REJECTED, SUCCESS};
 use crate::storage::{Entry, Location, Storage};
-use crate::{Config, Result, parallel};
+use crate::{Config, Refusal, Result, parallel};
 
 /// What becomes of an output that exists already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +30,10 @@ impl Mode {
     /// Returns whether there is an old output at `target`, and fails if this mode may not touch what is there.
     pub fn check(self, storage: &Storage, target: &Location) -> Result<bool> {
         let Some(entry) = storage.entry(target)? else { return Ok(false) };
-        ensure!(self != Mode::Create, "the output {target} already exists; --overwrite replaces it");
+        ensure!(
+            self != Mode::Create,
+            Refusal::OutputExists(format!("the output {target} already exists; --overwrite replaces it"))
+        );
         if self != Mode::Overwrite
             && entry == Entry::Folder
             && storage.entry(&target.join(SUCCESS))?.is_none()
@@ -160,7 +163,7 @@ impl Staging {
         }
 
         let tree = self.tree();
-        storage.write_whole(&tree.join(SUCCESS), b"")?;
+        storage.write_whole(&tree.join(SUCCESS), std::io::empty())?;
         // A folder that one attempt wrote moves in one step.
         let (mut shared, mut moves) = (Vec::new(), Vec::new());
         for (&path, &owner) in &owners {

@@ -8,12 +8,13 @@ use crate::{Result, Sink, SinkWriter, Stage, Task};
 pub struct Text {
     folder: String,
     lazy: bool,
+    separator: Option<Vec<u8>>,
 }
 
 impl Text {
     /// Writes to `folder`, which must not exist. It appears, with `_SUCCESS`, when the whole run has succeeded.
     pub fn new(folder: impl Into<String>) -> Text {
-        Text { folder: folder.into(), lazy: false }
+        Text { folder: folder.into(), lazy: false, separator: None }
     }
 
     /// Leaves out the part files of tasks that emit nothing.
@@ -33,7 +34,7 @@ impl<K: ToText, V: ToText> Sink<K, V> for Text {
         if !self.lazy {
             task.part()?;
         }
-        Ok(self)
+        Ok(Text { separator: task.config().get_exact(crate::config::OUTPUT_SEPARATOR).map(String::into_bytes), ..self })
     }
 }
 
@@ -46,7 +47,10 @@ impl<K: ToText, V: ToText> SinkWriter<K, V> for Text {
         task.part()?.write_with(|line| {
             K::write_text(&key, line)?;
             if !K::ABSENT && !V::ABSENT {
-                line.push(b'\t');
+                match &self.separator {
+                    None => line.push(b'\t'),
+                    Some(separator) => line.extend_from_slice(separator),
+                }
             }
             V::write_text(&value, line)?;
             line.push(b'\n');

@@ -3,7 +3,7 @@
 use super::reader::{Position, Reader};
 use crate::scan::starts_with;
 use crate::types::{Data, Key, PrefixOf};
-use crate::{Emit, Reducer, Result, Values};
+use crate::{Counter, Emit, Reducer, Result, Values};
 
 /// Calls `reducer` on each group that `reader` has.
 pub(crate) fn reduce_groups<R: Reducer>(
@@ -13,6 +13,7 @@ pub(crate) fn reduce_groups<R: Reducer>(
 ) -> Result {
     let whole = <R::Group as PrefixOf<R::Key>>::WHOLE;
     let (mut first_key, mut group_scratch, mut key_scratch) = (Vec::new(), Vec::new(), Vec::new());
+    let mut groups = 0;
     while reader.load(out.task())? {
         while let Some((key, _)) = reader.peek()? {
             key.clone_into(&mut first_key);
@@ -22,10 +23,12 @@ pub(crate) fn reduce_groups<R: Reducer>(
             let encoded = &first_key[..first_key.len() - rest.len()];
             let mut values = Group { start: reader.position(), reader, encoded, whole, scratch: &mut key_scratch };
             out.task().beat()?;
+            groups += 1;
             reducer.reduce(group, &mut values, out)?;
             while values.take()?.is_some() {}
         }
     }
+    out.task().count(Counter::REDUCE_GROUPS, groups);
     Ok(())
 }
 

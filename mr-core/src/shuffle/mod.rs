@@ -27,5 +27,6 @@ pub use layout::{Layout, Order, Shape};
 pub(crate) use reader::Reader;
 pub use sample::Sample;
 pub use shelf::{read_slices, shelf_path};
+pub use sort::Batch;
 pub use store::Store;
 pub(crate) use writer::Writer;

@@ -11,10 +11,10 @@ use crate::scan::prefetch;
 /// What a batch takes for each record, beside its bytes.
 pub(super) const RECORD_OVERHEAD: usize = size_of::<Span>() + size_of::<u64>();
 
-/// Records, and the order to visit them in.
+/// Records in memory, and the order to visit them in.
 #[derive(Default)]
-pub(super) struct Batch {
-    pub bytes: Vec<u8>,
+pub struct Batch {
+    pub(super) bytes: Vec<u8>,
     /// How much of `bytes` has been indexed in `spans`.
     indexed: usize,
     spans: Vec<Span>,
@@ -23,6 +23,18 @@ pub(super) struct Batch {
 }
 
 impl Batch {
+    /// Adds a record.
+    #[inline]
+    pub fn push(&mut self, key: &[u8], value: impl FnOnce(&mut Vec<u8>) -> crate::Result) -> crate::Result {
+        super::record::append(&mut self.bytes, [], key, value).map(|()| self.index())
+    }
+
+    /// Whether no record is in order.
+    pub fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+
+    /// Drops its records, and keeps their room.
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.spans.clear();
@@ -31,7 +43,7 @@ impl Batch {
     }
 
     /// Finds the records in what was appended to `bytes`.
-    pub fn index(&mut self) {
+    pub(super) fn index(&mut self) {
         while self.indexed < self.bytes.len() {
             let span = Span::at(&self.bytes, self.indexed);
             self.spans.push(span);
@@ -59,7 +71,7 @@ impl Batch {
 
     /// Starts fetching a record that will soon be needed.
     #[inline(always)]
-    pub fn prefetch(&self, rank: usize) {
+    pub(super) fn prefetch(&self, rank: usize) {
         if let Some(entry) = self.order.get(rank) {
             let start =
                 self.bytes.as_ptr().wrapping_add(self.spans[(entry & self.position_mask) as usize].key_start as usize);
@@ -69,7 +81,7 @@ impl Batch {
     }
 
     /// Orders the records as they lie.
-    pub fn keep_order(&mut self) {
+    pub(super) fn keep_order(&mut self) {
         self.index();
         self.order.extend(0..self.spans.len() as u64);
         self.position_mask = self.spans.len().next_power_of_two() as u64 - 1;

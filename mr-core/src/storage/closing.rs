@@ -63,7 +63,8 @@ impl Closings {
         IO.spawn(async { done(self.all().await) });
     }
 
-    pub(crate) fn wait(self) -> Result {
+    /// Waits until all have closed.
+    pub fn wait(self) -> Result {
         IO.block_on(self.all())
     }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use globset::GlobBuilder;
 
 use super::{Entry, Location, Storage, descriptor_share};
-use crate::{Result, parallel};
+use crate::{Refusal, Result, parallel};
 
 const MAX_PATH: usize = 8192;
 const MAX_ALTERNATIVES: usize = 10_000;
@@ -48,24 +48,37 @@ impl Storage {
         for path in split_outside_braces(paths) {
             let before = matches.len();
             for pattern in expand_braces(path)? {
-                matches.extend(self.glob(&self.locate(&pattern)?)?);
+                matches.extend(self.glob(&self.locate(&pattern)?, false)?);
             }
             if matches.len() == before {
                 let problem = if path.contains(['*', '?', '[', '{']) { "matches no file" } else { "does not exist" };
-                bail!("the input {} {problem}", self.locate(path)?);
+                bail!(Refusal::MissingInput(format!("the input {} {problem}", self.locate(path)?)));
             }
         }
         Ok(matches)
     }
 
-    fn glob(&self, pattern: &Location) -> Result<Vec<(Location, Entry)>> {
+    /// What one path or glob names, hidden or not, in order.
+    pub fn expand(&self, path: &str) -> Result<Vec<Location>> {
+        let mut found = std::collections::BTreeSet::new();
+        for pattern in expand_braces(path)? {
+            found.extend(self.glob(&self.locate(&pattern)?, true)?.into_iter().map(|(location, _)| location));
+        }
+        Ok(found.into_iter().collect())
+    }
+
+    fn glob(&self, pattern: &Location, hidden_too: bool) -> Result<Vec<(Location, Entry)>> {
         let is_pattern = |text: &str| text.contains(['*', '?', '[', '\\']);
         if let Some(entry) = self.entry(pattern)? {
             return Ok(vec![(pattern.clone(), entry)]);
         }
         let Some(parent) = pattern.parent().filter(|_| is_pattern(&pattern.path)) else { return Ok(Vec::new()) };
-        let folders: Vec<Location> =
-            self.glob(&parent)?.into_iter().filter(|(_, entry)| *entry == Entry::Folder).map(|(at, _)| at).collect();
+        let folders: Vec<Location> = self
+            .glob(&parent, hidden_too)?
+            .into_iter()
+            .filter(|(_, entry)| *entry == Entry::Folder)
+            .map(|(at, _)| at)
+            .collect();
         let name = pattern.name();
         if !is_pattern(name) {
             let look = |folder: &Location| Ok(self.entry(&folder.join(name))?.map(|entry| (folder.join(name), entry)));
@@ -73,7 +86,7 @@ impl Storage {
         }
         let glob = GlobBuilder::new(name).backslash_escape(true).build();
         let matcher = glob.with_context(|| format!("the input {pattern} is not a valid pattern"))?.compile_matcher();
-        self.children(&folders, |child| matcher.is_match(child) && (is_hidden(name) || !is_hidden(child)))
+        self.children(&folders, |child| matcher.is_match(child) && (hidden_too || is_hidden(name) || !is_hidden(child)))
     }
 
     fn children(&self, folders: &[Location], wanted: impl Fn(&str) -> bool + Sync) -> Result<Vec<(Location, Entry)>> {

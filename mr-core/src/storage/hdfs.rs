@@ -11,13 +11,14 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use hadoop_native::security::user::User;
 use hdfs_native::client::FileStatus;
-use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
+use hdfs_native::{Client, ClientBuilder, HdfsError, Token, WriteOptions};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 
 use super::closing::{Closing, IO, Ticket};
+use super::delegation::Delegation;
 use super::locality::{NameNode, Replicas};
-use super::{Entry, FileSystem, FileWriter, Hold};
+use super::{Entry, FileSystem, FileWriter, Hold, Status};
 use crate::{Config, Result};
 
 const DEFAULT_PORT: u16 = 8020;
@@ -52,6 +53,7 @@ impl From<HdfsError> for Fault {
         };
         let text = match error {
             PermissionDenied(message) if message.starts_with("Permission denied") => message,
+            GSSAPIError(_, _, cause) => format!("Kerberos refused ({}); run kinit to get a ticket", cause.trim()),
             other => other.to_string(),
         };
         // The rest is a Java stack trace.
@@ -81,6 +83,7 @@ pub(super) struct Hdfs {
     config: Config,
     /// The one that is asked for block locations, if any would tell.
     locator: OnceLock<Option<NameNode>>,
+    delegation: OnceLock<Delegation>,
     timeout: Duration,
 }
 
@@ -104,12 +107,14 @@ impl Hdfs {
             namenodes,
             config: config.clone(),
             locator: OnceLock::new(),
+            delegation: OnceLock::new(),
         };
         // One NameNode answers at once or is not there; of several, the active one may take finding.
         let patience = if hdfs.namenodes.len() > 1 { hdfs.timeout } else { patience };
         let greeting = IO.block_on(within(patience, hdfs.client.get_file_info("/")));
         match greeting {
             Err(fault) if fault.transient => Err(fault).context("is that the NameNode's RPC port?"),
+            Err(fault) if fault.message.contains("kinit") => Err(fault.into()),
             _ => Ok(hdfs),
         }
     }
@@ -119,10 +124,13 @@ impl Hdfs {
     }
 }
 
+fn is_secure(config: &Config) -> bool {
+    config.get("hadoop.security.authentication").is_some_and(|method| !method.eq_ignore_ascii_case("simple"))
+}
+
 /// Who this process is to HDFS.
 pub fn user_name(config: &Config) -> Result<String> {
-    let secure = config.get("hadoop.security.authentication").is_some_and(|method| method != "simple");
-    let user = User::get_user_info(None, secure);
+    let user = User::get_user_info(None, is_secure(config));
     user.effective_user.or(user.real_user).context("the user has no name")
 }
 
@@ -155,6 +163,42 @@ fn entry(status: &FileStatus) -> Entry {
 }
 
 impl FileSystem for Hdfs {
+    fn statuses(&self, path: &str, holds: bool) -> Result<Vec<Status>> {
+        let found = if holds {
+            self.call(self.client.list_status(path, false))?
+        } else {
+            vec![self.call(self.client.get_file_info(path))?]
+        };
+        let status = |found: FileStatus| Status {
+            name: found.path.rsplit('/').next().unwrap_or_default().into(),
+            is_folder: found.isdir,
+            length: found.length as u64,
+            permissions: found.permission.into(),
+            owner: found.owner,
+            group: found.group,
+            replicas: found.replication.unwrap_or(0),
+            block_size: found.blocksize.unwrap_or(0),
+            modified: found.modification_time as i64,
+        };
+        Ok(found.into_iter().map(status).collect())
+    }
+
+    fn trash(&self, path: &str) -> Result<Option<String>> {
+        self.call(async {
+            self.client
+                .trash(path)
+                .await
+                .or_else(|error| if matches!(error, HdfsError::TrashNotEnabled) { Ok(None) } else { Err(error) })
+        })
+    }
+
+    fn tokens(&self) -> Result<Vec<Token>> {
+        if self.delegation.get().is_none() && is_secure(&self.config) {
+            let _ = self.delegation.set(self.call(Delegation::obtain(self.client.clone(), &user_name(&self.config)?))?);
+        }
+        Ok(self.delegation.get().map_or(Vec::new(), |delegation| delegation.tokens.clone()))
+    }
+
     fn working_folder(&self) -> Result<String> {
         Ok(self.home.clone())
     }

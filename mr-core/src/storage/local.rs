@@ -3,13 +3,14 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::anyhow;
 
 use super::closing::{Closing, IO, Ticket};
-use super::{Entry, FileSystem, FileWriter, Hold};
+use super::{Entry, FileSystem, FileWriter, Hold, Status};
 use crate::Result;
 
 pub(super) struct Local;
@@ -31,6 +32,30 @@ fn entry(path: &Path) -> Result<Option<Entry>> {
 }
 
 impl FileSystem for Local {
+    fn statuses(&self, path: &str, holds: bool) -> Result<Vec<Status>> {
+        let status = |path: &Path| {
+            let about = fs::metadata(path).or_else(|_| fs::symlink_metadata(path))?;
+            Ok(Status {
+                name: text(path.file_name().unwrap_or_default().into())?,
+                is_folder: about.is_dir(),
+                length: about.len(),
+                permissions: about.mode() & 0o1777,
+                owner: uzers::get_user_by_uid(about.uid())
+                    .map_or(about.uid().to_string(), |user| user.name().display().to_string()),
+                group: uzers::get_group_by_gid(about.gid())
+                    .map_or(about.gid().to_string(), |group| group.name().display().to_string()),
+                replicas: 1,
+                block_size: 32 << 20,
+                modified: about.mtime() * 1000 + about.mtime_nsec() / 1_000_000,
+            })
+        };
+        if holds {
+            fs::read_dir(path)?.map(|child| status(&child?.path())).collect()
+        } else {
+            Ok(vec![status(path.as_ref())?])
+        }
+    }
+
     fn working_folder(&self) -> Result<String> {
         text(std::env::current_dir()?.into())
     }
@@ -68,7 +93,7 @@ impl FileSystem for Local {
     }
 
     fn remove_tree(&self, path: &str) -> Result {
-        Ok(fs::remove_dir_all(path)?)
+        Ok(if fs::symlink_metadata(path)?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }?)
     }
 
     fn remove_folder(&self, path: &str) -> Result {

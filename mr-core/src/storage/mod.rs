@@ -1,6 +1,7 @@
 //! Files on local disk and on HDFS, behind one blocking interface.
 
 mod closing;
+mod delegation;
 #[cfg(feature = "testing")]
 mod faults;
 pub(crate) mod glob;
@@ -37,7 +38,33 @@ pub enum Entry {
     Other,
 }
 
+/// All that `ls` shows of a file or folder.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Status {
+    pub name: String,
+    pub is_folder: bool,
+    pub length: u64,
+    pub permissions: u32,
+    pub owner: String,
+    pub group: String,
+    pub replicas: u32,
+    pub block_size: u64,
+    /// In milliseconds since 1970.
+    pub modified: i64,
+}
+
 trait FileSystem: Send + Sync {
+    /// That of `path`, or those of all that it `holds`.
+    fn statuses(&self, path: &str, holds: bool) -> Result<Vec<Status>>;
+    /// Moves something to the trash, if there is one, and returns where it went.
+    fn trash(&self, _path: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+    /// What lets others act for this user, if that takes anything. They are renewed until the system is dropped.
+    fn tokens(&self) -> Result<Vec<hdfs_native::Token>> {
+        Ok(Vec::new())
+    }
     /// The folder that relative paths start from.
     fn working_folder(&self) -> Result<String>;
     fn entry(&self, path: &str) -> Result<Option<Entry>>;
@@ -121,6 +148,36 @@ impl Storage {
         self.with("list", folder, |system, path| system.list(path))
     }
 
+    /// The status of something that exists.
+    pub fn status(&self, location: &Location) -> Result<Status> {
+        self.with("look at", location, |system, path| system.statuses(path, false)?.pop().context("it is gone"))
+    }
+
+    /// The statuses of all that a folder holds, by name.
+    pub fn statuses(&self, folder: &Location) -> Result<Vec<Status>> {
+        let mut statuses = self.with("list", folder, |system, path| system.statuses(path, true))?;
+        statuses.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(statuses)
+    }
+
+    /// Moves something to the trash, if its file system has one, and returns where it went.
+    pub fn trash(&self, location: &Location) -> Result<Option<Location>> {
+        let moved = self.with("move to the trash", location, |system, path| system.trash(path))?;
+        Ok(moved.map(|path| Location { path, ..location.clone() }))
+    }
+
+    /// A Hadoop token file that lets tasks act for this user on each secured file system used so far, or nothing.
+    pub fn tokens(&self) -> Result<Vec<u8>> {
+        let (systems, mut file) =
+            (self.remote.lock().expect("no panic while connecting").clone(), hdfs_native::Credentials::new());
+        for (authority, system) in systems {
+            for token in system.tokens().with_context(|| format!("cannot get a delegation token from {authority}"))? {
+                file.add_token(token.service().to_owned(), token);
+            }
+        }
+        Ok(if file.is_empty() { Vec::new() } else { file.to_bytes(hdfs_native::SerializedFormat::Writable) })
+    }
+
     /// Streams `range` of a file, or as much of it as the file has.
     pub fn read(&self, file: &Location, range: Range<u64>) -> Result<Box<dyn Read>> {
         self.with("read", file, |system, path| system.read(path, range))
@@ -146,22 +203,26 @@ impl Storage {
         self.window.drain(patience);
     }
 
-    pub(crate) fn make_folders(&self, folder: &Location) -> Result {
+    /// Makes a folder and its parents.
+    pub fn make_folders(&self, folder: &Location) -> Result {
         self.with("create", folder, |system, path| system.make_folders(path))
     }
 
-    pub(crate) fn rename(&self, from: &Location, to: &Location) -> Result {
+    /// Atomically moves something within its file system. It replaces a file or an empty folder.
+    pub fn rename(&self, from: &Location, to: &Location) -> Result {
         let renamed = self.with("rename to", to, |system, path| system.rename(&from.path, path));
         // The reply may be what was lost.
         let happened = || matches!((self.entry(from), self.entry(to)), (Ok(None), Ok(Some(_))));
         renamed.or_else(|error| if is_transient(&error) && happened() { Ok(()) } else { Err(error) })
     }
 
-    pub(crate) fn remove_tree(&self, folder: &Location) -> Result {
+    /// Removes a file, or a folder and all in it.
+    pub fn remove_tree(&self, folder: &Location) -> Result {
         self.with("remove", folder, |system, path| system.remove_tree(path))
     }
 
-    pub(crate) fn remove_folder(&self, folder: &Location) -> Result {
+    /// Removes an empty folder.
+    pub fn remove_folder(&self, folder: &Location) -> Result {
         self.with("remove", folder, |system, path| system.remove_folder(path))
     }
 
@@ -181,11 +242,17 @@ impl Storage {
         Ok(Some(bytes))
     }
 
-    /// Durably writes a small file.
-    pub(crate) fn write_whole(&self, file: &Location, bytes: &[u8]) -> Result {
+    /// Durably writes a new file.
+    pub fn write_whole(&self, file: &Location, bytes: impl Read) -> Result {
+        self.write_behind(file, bytes)?.wait()
+    }
+
+    /// Writes a new file, which goes on closing in the background.
+    pub fn write_behind(&self, file: &Location, bytes: impl Read) -> Result<Closings> {
         let mut stream = self.create(file)?;
-        stream.write_all(bytes).with_context(|| format!("cannot write {file}"))?;
-        Closings(vec![(file.to_string(), self.close(stream))]).wait()
+        std::io::copy(&mut std::io::BufReader::with_capacity(256 << 10, bytes), &mut stream)
+            .with_context(|| format!("cannot write {file}"))?;
+        Ok(Closings(vec![(file.to_string(), self.close(stream))]))
     }
 
     pub(crate) fn sync_folder(&self, folder: &Location) -> Result {

@@ -3,6 +3,7 @@
 mod panic;
 mod spec;
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
@@ -88,7 +89,11 @@ pub struct Task {
     notes: Vec<String>,
     told: Vec<Vec<u8>>,
     pub(crate) rejects: Vec<Reject>,
+    attempt: u64,
     pub(crate) input: Option<Arc<Location>>,
+    pub(crate) input_range: Range<u64>,
+    pub(crate) input_offset: u64,
+    pub(crate) emitted: u64,
 }
 
 /// What an attempt leaves behind.
@@ -122,7 +127,11 @@ impl Task {
             notes: Vec::new(),
             told: Vec::new(),
             rejects: Vec::new(),
+            attempt: spec.attempt,
             input: None,
+            input_range: 0..0,
+            input_offset: 0,
+            emitted: 0,
         })
     }
 
@@ -130,6 +139,16 @@ impl Task {
     #[inline]
     pub fn count(&mut self, counter: Counter, amount: u64) {
         self.tally.add(counter, amount);
+    }
+
+    /// Adds to a counter whose name is known only at run time. It is slower than [`count`](Self::count).
+    pub fn count_named(&mut self, group: &str, name: &str, amount: i64) -> Result {
+        self.tally.named.add_named(group, name, amount as u64);
+        ensure!(
+            self.tally.named.groups().map(|(_, totals)| totals.len()).sum::<usize>() <= 1000,
+            "a task may have at most 1000 counters"
+        );
+        Ok(())
     }
 
     /// Adds a line to the run's closing summary.
@@ -151,6 +170,27 @@ impl Task {
     /// The file that the current row came from, in a map over files. `Arc::ptr_eq` cheaply tells when that changes.
     pub fn input_file(&self) -> Option<&Arc<Location>> {
         self.input.as_ref()
+    }
+
+    /// The stretch of that file which this task reads.
+    pub fn input_range(&self) -> Range<u64> {
+        self.input_range.clone()
+    }
+
+    /// Where the current line starts in its file's text.
+    pub fn input_offset(&self) -> u64 {
+        self.input_offset
+    }
+
+    /// For a source: says which stretch of which file the next rows come from.
+    pub fn begin_input(&mut self, file: &Location, range: Range<u64>) {
+        self.count(Counter::BYTES_READ, range.end.saturating_sub(range.start));
+        (self.input, self.input_range) = (Some(file.clone().into()), range);
+    }
+
+    /// A number that no other attempt of the run has.
+    pub fn attempt(&self) -> u64 {
+        self.attempt
     }
 
     /// The run's configuration, with what the user set by `-D`.
@@ -184,6 +224,18 @@ impl Task {
     #[inline]
     pub fn part(&mut self) -> Result<&mut OutputFile> {
         self.files.side("")
+    }
+
+    /// Changes the name of this task's part files, before the first is written.
+    pub fn rename_part(&mut self, rename: impl FnOnce(&str) -> String) {
+        self.files.part_name = rename(&self.files.part_name);
+    }
+
+    /// As [`part`](Self::part), for a format that sees to its own compression.
+    #[inline]
+    pub fn raw_part(&mut self) -> Result<&mut OutputFile> {
+        self.files.part_codec = crate::Codec::None;
+        self.part()
     }
 
     /// Starts a file at `path` within the output, which no other task may write. Hand it to [`close`](Self::close).
@@ -233,6 +285,13 @@ impl Task {
 
     #[doc(hidden)]
     pub fn finish(mut self) -> Result<Finished> {
+        let [tasks, emitted] = if self.reduces {
+            [Counter::REDUCE_TASKS, Counter::REDUCE_OUTPUT]
+        } else {
+            [Counter::MAP_TASKS, Counter::MAP_OUTPUT]
+        };
+        self.tally.add(tasks, 1);
+        self.tally.add(emitted, self.emitted);
         let mut report = Report { rejects: self.rejects, notes: self.notes, told: self.told, ..Report::default() };
         let mut blocks = Vec::new();
         for (dataset, writer) in self.writers {

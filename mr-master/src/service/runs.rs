@@ -18,6 +18,7 @@ pub(super) struct Run {
     pub spec: pb::RunSpec,
     /// The payloads of each stage and of its tasks.
     pub stages: Vec<(Bytes, Vec<Bytes>)>,
+    pub tokens: Bytes,
     driver: Option<Outbox<pb::ToDriver>>,
     /// When it last had one.
     detached: Duration,
@@ -39,6 +40,10 @@ impl Run {
             from_driver::Kind::Release(dataset) => Event::Release(run, dataset),
             from_driver::Kind::Win(pb::Win { stage, task, worker, attempt, digest, .. }) => {
                 Event::Restore { task: TaskId { run, stage, task }, winner: Holder { worker, attempt }, digest }
+            }
+            from_driver::Kind::Tokens(tokens) => {
+                self.tokens = tokens;
+                return None;
             }
             from_driver::Kind::Attach(_) | from_driver::Kind::Status(_) => return None,
         })

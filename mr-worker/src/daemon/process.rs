@@ -27,12 +27,16 @@ pub(super) struct Process {
 }
 
 impl Process {
-    /// Starts `program` in `folder`, in a process group of its own.
-    pub async fn start(program: &Path, folder: &Path, user: &str) -> Result<Process> {
+    /// Starts `program` in `folder`, in a process group of its own. It acts by its tokens, or else as `user`.
+    pub async fn start(program: &Path, folder: &Path, user: Option<&String>) -> Result<Process> {
         let ((ours, theirs), (output, printed)) = (UnixStream::pair()?, std::io::pipe()?);
         let mut command = Command::new(program);
         command.arg(CHILD_ARGUMENT).current_dir(folder.join("work")).env("TMPDIR", folder.join("tmp"));
-        command.env_remove("MR_MASTER").env("HADOOP_USER_NAME", user).process_group(0);
+        command
+            .env_remove("MR_MASTER")
+            .env_remove("HADOOP_USER_NAME")
+            .envs(user.map(|user| ("HADOOP_USER_NAME", user)));
+        command.env("HADOOP_TOKEN_FILE_LOCATION", folder.join("tokens")).process_group(0);
         command.stdin(OwnedFd::from(theirs)).stdout(printed.try_clone()?).stderr(printed);
         let child = loop {
             match command.spawn() {

@@ -29,6 +29,7 @@ pub(super) struct Run {
     shared: Arc<Shared>,
     spec: pb::RunSpec,
     stages: BTreeMap<u32, (Option<Bytes>, Option<pb::Inputs>)>,
+    tokens: Bytes,
     process: Option<Process>,
     attempts: BTreeMap<u64, Attempt>,
 }
@@ -41,6 +42,7 @@ impl Run {
             shared,
             spec: Default::default(),
             stages: BTreeMap::new(),
+            tokens: Bytes::new(),
             process: None,
             attempts: BTreeMap::new(),
         };
@@ -97,6 +99,13 @@ impl Run {
         let (payload, inputs) = self.stages.entry(start.stage).or_default();
         (*payload, *inputs) = (start.stage_payload.or(payload.take()), start.inputs.or(inputs.take()));
         (start.stage_payload, start.inputs) = (payload.clone(), inputs.clone());
+        let tokens = std::mem::take(&mut start.tokens);
+        if tokens != self.tokens {
+            let folder = self.shared.scratch.run(self.id);
+            fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join("new-tokens"), &tokens))?;
+            fs::rename(folder.join("new-tokens"), folder.join("tokens"))?;
+            self.tokens = tokens;
+        }
         let process = match self.process.take() {
             Some(process) => process,
             None => self.start_child().await?,
@@ -122,7 +131,7 @@ impl Run {
             fs::hard_link(self.download(&blobs, &self.spec.program).await?, &program)?;
             blobs.trim(|_| false)?;
         }
-        let process = Process::start(&program, &folder, &self.spec.user).await?;
+        let process = Process::start(&program, &folder, self.tokens.is_empty().then_some(&self.spec.user)).await?;
         let setup = pb::Setup {
             spec: Some(self.spec.clone()),
             worker: self.shared.id,

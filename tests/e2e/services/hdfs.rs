@@ -41,18 +41,6 @@ fn the_three_jobs_read_and_write_files_of_several_blocks() {
 }
 
 #[test]
-fn wordcount_makes_the_parts_that_hadoop_makes() {
-    let here = Sandbox::new();
-    here.write("in", generate::text(&mut Rng::with_seed(1), 2000));
-    let example = "org.apache.hadoop.examples.ExampleDriver wordcount -fs file:/// -D mapreduce.job.reduces=3";
-    HDFS.java(&here, &format!("{example} in theirs")).succeeds();
-    here.mr("run wordcount in ours --reducers 3").succeeds();
-    let mut theirs = here.tree("theirs");
-    theirs.retain(|name, _| !name.ends_with(".crc"));
-    assert_eq!(here.tree("ours"), theirs);
-}
-
-#[test]
 fn a_wrong_address_a_missing_path_and_a_denied_permission_are_named() {
     let here = Sandbox::new();
     here.write("in", "a\n");

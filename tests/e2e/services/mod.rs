@@ -1,9 +1,12 @@
 //! Tests against real Hadoop daemons, which they start themselves. They need Java 17 and Maven.
 
+mod compatible;
 mod faults;
 mod hdfs;
 mod network;
 mod new_crate;
+mod production;
+mod python;
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
@@ -55,6 +58,9 @@ impl Hadoop {
     pub fn command(&self, here: &Sandbox, line: &str) -> Command {
         let mut command = here.program("env");
         command.args(&self.prefix).arg(MR).args(line.split_whitespace()).env("HADOOP_CONF_DIR", self.conf());
+        command
+            .env("KRB5_CONFIG", format!("{}/krb5.conf", self.conf()))
+            .env("KRB5CCNAME", format!("{}/ticket", self.folder));
         command
     }
 

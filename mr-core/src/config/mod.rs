@@ -1,5 +1,7 @@
 //! Hadoop's configuration: XML files, and properties set over them.
 
+mod names;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -8,6 +10,7 @@ use std::str::FromStr;
 use anyhow::{Context, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
+pub use self::names::*;
 use crate::Result;
 
 /// Properties by name. Values are trimmed, and their `${name}` and `${env.NAME}` are expanded when read.
@@ -53,7 +56,9 @@ impl Config {
         let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
         for node in roxmltree::Document::parse_with_options(&text, options)?.descendants() {
             let part = |name: &str| match node.children().find(|child| child.has_tag_name(name)) {
-                Some(child) => Some(child.text().unwrap_or_default().trim()),
+                Some(child) => {
+                    Some(child.text().unwrap_or_default()).map(|text| if name == "value" { text } else { text.trim() })
+                }
                 None => node.attribute(name),
             };
             if let ("include", Some(href)) = (node.tag_name().name(), node.attribute("href")) {
@@ -94,6 +99,16 @@ impl Config {
         self.get(name).map(|value| value.parse().map_err(|error| anyhow!("{name} is `{value}`: {error}"))).transpose()
     }
 
+    /// A property that is `true` or `false`, in any case. Anything else counts as unset, as in Hadoop.
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        self.get(name)?.to_ascii_lowercase().parse().ok()
+    }
+
+    /// A property's value with the white space around it, as a separator needs.
+    pub fn get_exact(&self, name: &str) -> Option<String> {
+        self.values.get(current_name(name)).filter(|value| !value.contains("${")).cloned().or_else(|| self.get(name))
+    }
+
     /// Every property, with its value expanded.
     pub fn iter(&self) -> impl Iterator<Item = (&str, String)> {
         self.values.keys().filter_map(|name| Some((name.as_str(), self.get(name)?)))
@@ -110,30 +125,6 @@ impl Config {
                 (None, None) => environment(name),
             },
         }
-    }
-}
-
-/// The property that names the file system of paths without a scheme.
-pub const DEFAULT_FS: &str = "fs.defaultFS";
-/// The property behind `--reducers`.
-pub const REDUCERS: &str = "mapreduce.job.reduces";
-/// The most bytes of input that one map reads, or 0 for one map in all.
-pub const MAX_SPLIT: &str = "mapreduce.input.fileinputformat.split.maxsize";
-/// How many milliseconds a task may go without progress, and the default.
-pub const TASK_TIMEOUT: (&str, u64) = ("mapreduce.task.timeout", 600_000);
-/// Whether output is compressed.
-pub const COMPRESS: &str = "mapreduce.output.fileoutputformat.compress";
-/// The codec that it is compressed with.
-pub const COMPRESS_CODEC: &str = "mapreduce.output.fileoutputformat.compress.codec";
-
-fn current_name(name: &str) -> &str {
-    match name {
-        "fs.default.name" => DEFAULT_FS,
-        "mapred.reduce.tasks" => REDUCERS,
-        "mapred.max.split.size" => MAX_SPLIT,
-        "mapred.output.compress" => COMPRESS,
-        "mapred.output.compression.codec" => COMPRESS_CODEC,
-        current => current,
     }
 }
 
