@@ -9,7 +9,7 @@ use mr_api::{Codec, Result};
 use super::{Item, Shell};
 
 fn time(item: &Item, zone: jiff::tz::TimeZone, format: &str) -> Result<String> {
-    Ok(jiff::Timestamp::from_millisecond(item.status.modified)?.to_zoned(zone).strftime(format).to_string())
+    Ok(zone.to_datetime(jiff::Timestamp::from_millisecond(item.status.modified)?).strftime(format).to_string())
 }
 
 fn permissions(mode: u32) -> String {
