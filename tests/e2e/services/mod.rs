@@ -26,7 +26,9 @@ impl Hadoop {
     /// Starts HDFS at `host`, with `settings` for `scripts/services/services`.
     pub fn start(prefix: Vec<String>, host: &str, settings: &[(&str, &str)]) -> Hadoop {
         let folder = tempfile::tempdir().unwrap().keep().display().to_string();
-        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        // It takes five in a row, below those that the system hands out.
+        let is_free = |first: &u16| (0..5).all(|next| std::net::TcpListener::bind(("127.0.0.1", first + next)).is_ok());
+        let port = std::iter::repeat_with(|| 5 * fastrand::u16(2200..6000)).find(is_free).unwrap();
         let mut keeper = Command::new("env");
         keeper.args(&prefix).arg(format!("{ROOT}/scripts/services/services"));
         keeper.env("SERVICES_DIR", &folder).env("SERVICES_HOST", host).env("NAMENODE_PORT", port.to_string());

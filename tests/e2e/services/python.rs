@@ -46,7 +46,8 @@ fn mrjob_runs_its_examples_through_the_link() {
         };
         let (inline, hadoop) = (run("inline"), run("hadoop"));
         assert_eq!(
-            sorted(hadoop.exits(0, &[&format!("\t\t{counter}=")]).stdout.lines()),
+            // As in Hadoop, a line without a tab gains one.
+            sorted(hadoop.exits(0, &[&format!("\t\t{counter}=")]).stdout.lines().map(str::trim_end)),
             sorted(inline.succeeds().stdout.lines())
         );
         assert!(!hadoop.stdout.is_empty() && !hadoop.stderr.contains("No counters found"));

@@ -1,0 +1,61 @@
+#!/usr/bin/env python3
+"""Time mr beside Hadoop's classes and a shell pipeline. Run `scripts/services/services start hdfs` first."""
+
+import argparse
+import shutil
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+import race
+from hdfs import HDFS
+
+HADOOP = f"{race.HERE.parent}/services/services hadoop -Xmx3g"
+MAP = 'BEGIN { OFS = "\\t" } { for (i = 1; i <= NF; i++) print $i, 1 }'
+SUM = '$1 "" != k { if (n) print k "\\t" n; k = $1 ""; n = 0 } { n += $2 } END { print k "\\t" n }'
+
+
+def main(args: argparse.Namespace, here: Path) -> None:
+    mr, out = args.mr, here / "out"
+
+    def seconds(script: str, runs: int = args.runs) -> float:
+        laps = []
+        for _ in range(runs):
+            shutil.rmtree(out, ignore_errors=True)
+            laps.append(race.run(["sh", "-ec", script])[0])
+        return statistics.median(laps)
+
+    def java(arguments: str) -> float:
+        return float(subprocess.check_output(f"{HADOOP} {race.HERE}/Sequences.java {arguments}".split()))
+
+    def show(label: str, ours: float, theirs: float) -> None:
+        print(f"{label:22} mr {ours:7.3f} s   peer {theirs:7.2f} s   {theirs / ours:.1f}x", flush=True)
+
+    listing = f"-fs {HDFS} -ls /"
+    show("fs -ls", seconds(f"{mr} fs {listing}", 11), seconds(f"{HADOOP} org.apache.hadoop.fs.FsShell {listing}", 1))
+
+    seconds(f"{mr} run teragen 10m {here}/rows", 1)
+    example = f"{HADOOP} org.apache.hadoop.examples.ExampleDriver terasort -fs file:/// -Dio.sort.mb=512"
+    show("terasort", seconds(f"{mr} run terasort {here}/rows {out}"), seconds(f"{example} {here}/rows {out}", 1))
+    shutil.rmtree(here / "rows")
+
+    text = next(race.generated("sort", args).iterdir())
+    copy = f"{mr} streaming -reducer NONE -output {out}"
+    show("write a SequenceFile", seconds(f"{copy} -input {text} -outputformat SequenceFileOutputFormat"), java(f"write {text} {here}/seq"))
+    formats = "-inputformat SequenceFileInputFormat -outputformat NullOutputFormat"
+    show("read a SequenceFile", seconds(f"{copy} -input {here}/seq {formats}"), java(f"read {here}/seq"))
+
+    (here / "map").write_text(MAP)
+    (here / "sum").write_text(SUM)
+    seconds(f"head -c 100000000 {race.generated('wordcount', args)}/* > {here}/words", 1)
+    mapper, reducer = f"awk -f {here}/map", f"awk -f {here}/sum"
+    ours = seconds(f"{mr} streaming -input {here}/words -output {out} -mapper '{mapper}' -reducer '{reducer}'")
+    theirs = seconds(f"cat {here}/words | {mapper} | LC_ALL=C sort | {reducer} > {here}/counts", 1)
+    show("word count in awk", ours, theirs)
+
+
+if __name__ == "__main__":
+    arguments = race.options(__doc__).parse_args()
+    with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
+        main(arguments, Path(folder))
