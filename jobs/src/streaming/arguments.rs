@@ -67,6 +67,8 @@ pub struct Streaming {
     mapdebug: Vec<String>,
     #[arg(long, hide = true, aliases = ["debug", "background"], action = clap::ArgAction::Count)]
     verbose: u8,
+    #[arg(long, hide = true, action = clap::ArgAction::HelpLong)]
+    info: Option<bool>,
 }
 
 /// The last part of the name of one of Hadoop's own classes.

@@ -134,7 +134,9 @@ impl Support {
                 Support::Idle
             }
             _ if is_hadoops && has(&[".memory.mb", ".cpu.vcores"]) => Support::Idle,
-            _ if is_hadoops && name.ends_with(".class") && !has(&["key.class", "value.class"]) => Support::Refused,
+            _ if is_hadoops && name.ends_with(".class") && !has(&["key.class", "value.class", "jobhistory"]) => {
+                Support::Refused
+            }
             _ => Support::Accepted,
         }
     }

@@ -1,4 +1,4 @@
-//! A block's bytes in memory, in huge pages that can go back to the system one by one.
+//! A block's bytes in memory, in pages of 2 MiB that can go back to the system one by one.
 //!
 //! Touching memory for the first time can cost more than a job's own work. What a reducer has passed is given back at
 //! once, so that its output lands in pages that are still warm.
@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut, Range};
 use std::sync::RwLock;
 
 use anyhow::Context;
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 
 use super::store::Reservation;
 use crate::Result;
@@ -15,7 +15,7 @@ use crate::Result;
 const PAGE_BYTES: usize = 2 << 20;
 
 enum Page {
-    Huge(MmapMut),
+    Mapped(MmapMut),
     /// The last, which is shorter.
     Rest(Vec<u8>),
 }
@@ -25,11 +25,9 @@ impl Page {
         if length < PAGE_BYTES {
             return Ok(Page::Rest(vec![0; length]));
         }
-        let page = MmapMut::map_anon(length).context("cannot get memory; --memory sets a lower budget")?;
-        // Small pages do as well where there are no others.
-        #[cfg(target_os = "linux")]
-        let _ = page.advise(memmap2::Advice::HugePage);
-        Ok(Page::Huge(page))
+        // Huge pages are cheaper to map, but a virtual machine's host has often taken them back, and files do not reuse them.
+        let page = MmapOptions::new().len(length).populate().map_anon();
+        Ok(Page::Mapped(page.context("cannot get memory; --memory sets a lower budget")?))
     }
 }
 
@@ -38,7 +36,7 @@ impl Deref for Page {
 
     fn deref(&self) -> &[u8] {
         match self {
-            Page::Huge(bytes) => bytes,
+            Page::Mapped(bytes) => bytes,
             Page::Rest(bytes) => bytes,
         }
     }
@@ -47,7 +45,7 @@ impl Deref for Page {
 impl DerefMut for Page {
     fn deref_mut(&mut self) -> &mut [u8] {
         match self {
-            Page::Huge(bytes) => bytes,
+            Page::Mapped(bytes) => bytes,
             Page::Rest(bytes) => bytes,
         }
     }

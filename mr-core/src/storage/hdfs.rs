@@ -1,22 +1,21 @@
 //! HDFS, through `hdfs-native`. Every call has a deadline, since that crate can wait forever on a frozen DataNode.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
-use bytes::{Buf, Bytes};
 use futures::StreamExt;
-use futures::stream::BoxStream;
 use hadoop_native::security::user::User;
 use hdfs_native::client::FileStatus;
 use hdfs_native::{Client, ClientBuilder, HdfsError, Token, WriteOptions};
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 
-use super::closing::{Closing, IO, Ticket};
+use super::closing::IO;
 use super::delegation::Delegation;
+use super::hdfs_streams::{Reader, Writer};
 use super::locality::{NameNode, Replicas};
 use super::{Entry, FileSystem, FileWriter, Hold, Status};
 use crate::{Config, Result};
@@ -26,13 +25,6 @@ const DEFAULT_PORT: u16 = 8020;
 const CONNECT_TIMEOUT: (&str, u64) = ("ipc.client.connect.timeout", 6_000);
 /// How long any later call, or step of a read or write, may take. It outlasts a NameNode's failover.
 const CALL_TIMEOUT: (&str, u64) = ("mr.hdfs.timeout", 180_000);
-/// A file may start over this often, within this many bytes of its start.
-const WRITE_TRIES: u32 = 30;
-const KEPT_BYTES: usize = 4 << 20;
-/// The pieces of a file that may wait for its pipeline.
-const QUEUED_WRITES: usize = 8;
-/// What those, and the packets that `hdfs-native` keeps until they are acknowledged, can add up to.
-const MAX_BACKLOG: usize = 16 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -69,12 +61,12 @@ pub fn is_transient(error: &anyhow::Error) -> bool {
     })
 }
 
-async fn within<T>(limit: Duration, call: impl Future<Output = hdfs_native::Result<T>>) -> Answer<T> {
+pub(super) async fn within<T>(limit: Duration, call: impl Future<Output = hdfs_native::Result<T>>) -> Answer<T> {
     let late = |_| Fault { message: format!("no answer in {} s", limit.as_secs_f32()), transient: true };
     Ok(tokio::time::timeout(limit, call).await.map_err(late)??)
 }
 
-type Answer<T> = std::result::Result<T, Fault>;
+pub(super) type Answer<T> = std::result::Result<T, Fault>;
 
 pub(super) struct Hdfs {
     client: Client,
@@ -222,7 +214,7 @@ impl FileSystem for Hdfs {
         let [start, end] = [range.start, range.end].map(|offset| (offset as usize).min(file.file_length()));
         let _runtime = IO.enter();
         let packets = file.read_range_stream(start, end - start).fuse().boxed();
-        Ok(Box::new(Reader { packets, packet: Bytes::new(), timeout: self.timeout }))
+        Ok(Box::new(Reader::new(packets, self.timeout)))
     }
 
     fn replicas(&self, path: &str) -> Result<Replicas> {
@@ -235,9 +227,7 @@ impl FileSystem for Hdfs {
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn FileWriter>> {
-        let (pieces, queue) = mpsc::channel(QUEUED_WRITES);
-        let pipeline = IO.spawn(write_file(self.client.clone(), path.to_owned(), queue, self.timeout));
-        Ok(Box::new(Writer { pieces: Some(pieces), pipeline: Some(pipeline), written: 0 }))
+        Ok(Box::new(Writer::new(self.client.clone(), path, self.timeout)))
     }
 
     fn make_folders(&self, path: &str) -> Result {
@@ -287,102 +277,5 @@ impl FileSystem for Hdfs {
 
     fn sync_folder(&self, _: &str) -> Result {
         Ok(())
-    }
-}
-
-/// Creates, fills and closes a file. For ten minutes the NameNode goes on offering a DataNode that has died, and the
-/// client cannot turn one down. So a file that fails while all its bytes are still at hand starts over.
-async fn write_file(client: Client, path: String, mut queue: mpsc::Receiver<Bytes>, timeout: Duration) -> Answer<()> {
-    let (mut kept, mut length, mut tries) = (Vec::<Bytes>::new(), 0, 0);
-    loop {
-        let mut file = within(timeout, client.create(&path, WriteOptions::default().overwrite(tries > 0))).await?;
-        let fill = async {
-            for piece in &kept {
-                within(timeout, file.write_bytes(piece.clone())).await?;
-            }
-            while let Some(piece) = queue.recv().await {
-                length += piece.len();
-                if length <= KEPT_BYTES {
-                    kept.push(piece.clone())
-                } else {
-                    kept.clear()
-                }
-                within(timeout, file.write_bytes(piece)).await?;
-            }
-            within(timeout, file.close()).await
-        };
-        let started = Instant::now();
-        match fill.await {
-            Err(fault)
-                if fault.transient && length <= KEPT_BYTES && tries < WRITE_TRIES && started.elapsed() < timeout =>
-            {
-                // While the live DataNodes are busy, the dead one looks the best.
-                tokio::time::sleep(Duration::from_millis(2) * tries * tries).await;
-                tries += 1;
-            }
-            filled => return filled,
-        }
-    }
-}
-
-struct Reader {
-    packets: BoxStream<'static, hdfs_native::Result<Bytes>>,
-    packet: Bytes,
-    timeout: Duration,
-}
-
-impl Read for Reader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.packet.is_empty() {
-            let next = IO.block_on(within(self.timeout, async { self.packets.next().await.transpose() }));
-            let Some(packet) = next.map_err(io::Error::other)? else { break };
-            self.packet = packet;
-        }
-        (&mut self.packet).reader().read(buffer)
-    }
-}
-
-/// Feeds a task that creates, writes and closes the file, so that the writer never waits on the NameNode.
-struct Writer {
-    pieces: Option<mpsc::Sender<Bytes>>,
-    pipeline: Option<tokio::task::JoinHandle<Answer<()>>>,
-    written: usize,
-}
-
-impl Write for Writer {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.pieces.as_ref().is_some_and(|pieces| pieces.blocking_send(Bytes::copy_from_slice(bytes)).is_ok()) {
-            self.written += bytes.len();
-            return Ok(bytes.len());
-        }
-        // The pipeline hangs up only when it fails.
-        let fault = self.pipeline.take().and_then(|pipeline| IO.block_on(pipeline).ok()?.err());
-        Err(fault.map_or(io::ErrorKind::BrokenPipe.into(), io::Error::other))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl FileWriter for Writer {
-    fn backlog(&self) -> usize {
-        self.written.min(MAX_BACKLOG)
-    }
-
-    fn close(mut self: Box<Self>, ticket: Ticket) -> Closing {
-        let pipeline = self.pipeline.take();
-        IO.spawn(async move {
-            let _ticket = ticket;
-            Ok(pipeline.context("an earlier write failed")?.await??)
-        })
-    }
-}
-
-// A failed attempt waits for its pipeline, which could otherwise create its file after the clean-up.
-impl Drop for Writer {
-    fn drop(&mut self) {
-        self.pieces = None;
-        self.pipeline.take().map(|pipeline| IO.block_on(pipeline));
     }
 }

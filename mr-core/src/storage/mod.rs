@@ -6,6 +6,7 @@ mod delegation;
 mod faults;
 pub(crate) mod glob;
 mod hdfs;
+mod hdfs_streams;
 mod local;
 mod locality;
 mod location;
