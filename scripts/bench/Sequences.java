@@ -21,7 +21,8 @@ public class Sequences {
         for (int length; (length = lines.readLine(line)) > 0; offset.set(offset.get() + length)) writer.append(offset, line);
       }
     } else {
-      try (var reader = new SequenceFile.Reader(conf, SequenceFile.Reader.stream(disk.open(new Path(args[1]), 1 << 17)))) {
+      try (var reader = new SequenceFile.Reader(conf, SequenceFile.Reader.stream(disk.open(new Path(args[1]), 1 << 17)),
+          SequenceFile.Reader.length(new File(args[1]).length()))) {
         while (reader.next(offset, line)) {}
       }
     }
