@@ -118,7 +118,7 @@ impl Config {
         let environment = |name: &str| std::env::var(name).ok();
         match name.strip_prefix("env.") {
             None if name == "user.name" => whoami::username().ok(),
-            None => self.values.get(current_name(name)).cloned(),
+            None => self.values.get(current_name(name)).map(|value| value.trim().into()),
             Some(name) => match (name.split_once(":-"), name.split_once('-')) {
                 (Some((name, default)), _) => environment(name).filter(|set| !set.is_empty()).or(Some(default.into())),
                 (None, Some((name, default))) => environment(name).or(Some(default.into())),
