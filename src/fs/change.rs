@@ -16,18 +16,20 @@ fn local(typed: &str) -> Result<String> {
     })
 }
 
+/// A lone argument is a source, and goes to the working folder.
+fn sources_and_destination(arguments: &[String]) -> (&[String], &str) {
+    match arguments {
+        [sources @ .., last] if !sources.is_empty() => (sources, last),
+        _ => (arguments, "."),
+    }
+}
+
 /// Files that are closing under another name, and the name that each is to have.
 type Pending = Vec<(Closings, Location, Location)>;
 
 impl Shell {
     pub(super) fn put(&mut self, arguments: &[String]) -> Result {
-        let (sources, destination) = if let [sources @ .., last] = arguments
-            && !sources.is_empty()
-        {
-            (sources, &**last)
-        } else {
-            (arguments, ".")
-        };
+        let (sources, destination) = sources_and_destination(arguments);
         if sources == ["-"] {
             let mut pending = Pending::new();
             self.write(std::io::stdin().lock(), self.storage.locate(destination)?, destination, &mut pending)?;
@@ -37,13 +39,7 @@ impl Shell {
     }
 
     pub(super) fn get(&mut self, arguments: &[String]) -> Result {
-        let (sources, destination) = if let [sources @ .., last] = arguments
-            && !sources.is_empty()
-        {
-            (sources, &**last)
-        } else {
-            (arguments, ".")
-        };
+        let (sources, destination) = sources_and_destination(arguments);
         if destination == "-" { self.cat(sources) } else { self.transfer(sources, &local(destination)?, false) }
     }
 

@@ -42,7 +42,7 @@ impl Driver for IdExplain {
 
     fn drive(self, run: &mut Run<'_>) -> Result {
         let (rules, names) = (self.settings.rules()?, [0, 1].map(|at| self.names[at].trim().to_owned()));
-        let (labels, facts) = self.settings.label(self.increment, None, run)?;
+        let (labels, facts) = self.settings.label(self.increment, None, &rules, run)?;
         run.job(Explain { labels, facts, rules, names: names.clone() })?;
         let found = run.told::<Found>()?;
         for (at, name) in names.iter().enumerate().filter(|_| !run.is_dry()) {

@@ -61,7 +61,7 @@ impl Driver for IdMerge {
 
     fn drive(self, run: &mut Run<'_>) -> Result {
         let (output, rules) = (self.output, self.settings.rules()?);
-        let (labels, facts) = self.settings.label(self.increment, Some(output.clone()), run)?;
+        let (labels, facts) = self.settings.label(self.increment, Some(output.clone()), &rules, run)?;
         let suspects = run.dataset(Hashed).internal();
         let counters = run.job(write::Write { labels, facts, rules, suspects: suspects.clone(), output })?;
         if counters.get(person::GROUPS_HELD) > 0 {
@@ -81,10 +81,16 @@ impl Settings {
     }
 
     /// Reads the records and finds the people. Returns the label of each linked id, and every line under its id.
-    fn label(self, increment: String, output: Option<String>, run: &mut Run<'_>) -> Result<(Facts, Facts)> {
+    fn label(
+        self,
+        increment: String,
+        output: Option<String>,
+        rules: &Rules,
+        run: &mut Run<'_>,
+    ) -> Result<(Facts, Facts)> {
         let (aliases, held) = (self.in_history("_aliases", run.storage())?, self.in_history("_held", run.storage())?);
         let (facts, edges): (Facts, _) = (run.dataset(Hashed).internal(), run.dataset(Hashed).internal());
-        let (rules, history) = (self.rules()?, self.history);
+        let (rules, history) = (rules.clone(), self.history);
         let counters = run.job(read::Read {
             increment,
             history,

@@ -101,7 +101,7 @@ impl Outputs {
             .try_for_each(|(target, _)| Staging::check_inputs(&self.environment.storage, target, inputs))
     }
 
-    /// Publishes every output, once all of them are complete, and adds them to `published`.
+    /// Publishes every output, once all of them are complete, and names them in `summary`.
     pub fn publish(&mut self, files: Vec<Files>, summary: &mut Summary) -> Result {
         let storage = &*self.environment.storage;
         for (root, attempt, files) in files {

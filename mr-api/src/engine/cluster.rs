@@ -46,11 +46,7 @@ impl Cluster {
     /// Uploads this program and `files`, and starts a run.
     pub fn new(source: JoinSource, name: &str, config: &Config, files: &Shipment) -> Result<Cluster> {
         let attempts = ["map", "reduce"].map(|kind| config.parse::<u32>(&format!("mapreduce.{kind}.maxattempts")));
-        let is_off = |kind| {
-            config
-                .get(&format!("mapreduce.{kind}.speculative"))
-                .is_some_and(|value| value.eq_ignore_ascii_case("false"))
-        };
+        let is_off = |kind| config.flag(&format!("mapreduce.{kind}.speculative")) == Some(false);
         let spec = pb::RunSpec {
             name: config.get("mapreduce.job.name").unwrap_or(name.into()),
             user: mr_core::storage::user_name(config)?,
