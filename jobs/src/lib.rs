@@ -1,6 +1,7 @@
 //! The built-in jobs. Each is written on the API that any job gets, and can be read as an example of it.
 
 mod date_split;
+mod db;
 mod diff;
 mod grep;
 mod id_merge;
@@ -19,6 +20,12 @@ pub fn program() -> Program {
         .job::<secondary_sort::SecondarySort>()
         .driver::<id_merge::IdMerge>()
         .driver::<id_merge::IdExplain>()
+        .driver::<db::DbImport>()
+        .driver::<db::DbExport>()
+        .driver::<db::IdImport>()
+        .driver::<db::IdExport>()
+        .driver::<db::UserVectors>()
+        .driver::<db::BlacklistSync>()
         .job::<wordcount::WordCount>()
         .job::<grep::Grep>()
         .job::<sort::Sort>()

@@ -20,8 +20,8 @@ pub use driver::{Driver, Run};
 pub use mr_core::shuffle::Batch;
 pub use mr_core::{
     Codec, Combiner, Config, Counter, Counters, Dataset, Emit, FRAMEWORK, Fold, Hashed, Job, Mapper, Partitioner,
-    Placement, Plan, Ranges, Reducer, Ref, Refusal, Result, Serde, Sink, SinkWriter, Source, Splits, Stage, Sum, Task,
-    Values, config, formats, input, output, storage, test, types, words,
+    Placement, Plan, Ranges, Reducer, Ref, Refusal, Result, Secret, Serde, Sink, SinkWriter, Source, Splits, Stage,
+    Sum, Task, Values, config, formats, input, output, storage, test, types, words,
 };
 pub use mr_worker::Catalog;
 pub use options::ConfigOptions;

@@ -14,6 +14,11 @@ pub trait Source: 'static {
     /// Finds the input and cuts it up. Runs once, in the driver.
     fn splits(&self, planner: &mut Planner<'_>) -> Result<Splits<Self::Split>>;
 
+    /// How many tasks may read it at once, if there is a limit.
+    fn width(&self) -> Option<u32> {
+        None
+    }
+
     /// Calls `each` with every row of one split, in order.
     fn read(
         &self,

@@ -20,6 +20,7 @@ mod parallel;
 mod plan;
 mod refusal;
 mod scan;
+mod secret;
 pub mod shuffle;
 pub mod storage;
 pub mod task;
@@ -37,6 +38,7 @@ pub use parallel::map as in_parallel;
 pub use plan::{Plan, Rebuild, Stage};
 pub use refusal::Refusal;
 pub use scan::words;
+pub use secret::Secret;
 pub use task::Task;
 pub use types::{Ref, Serde};
 

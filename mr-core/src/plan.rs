@@ -58,7 +58,9 @@ impl Plan {
         mapper: M,
         sink: &impl Sink<M::Key, M::Value>,
     ) -> &mut Stage {
+        let width = source.width();
         let stage = self.add::<M>(Vec::new(), Map { source, mapper, sink: sink.clone() });
+        width.into_iter().for_each(|tasks| _ = stage.at_most(tasks));
         sink.declare(stage);
         stage
     }
@@ -96,6 +98,7 @@ impl Plan {
             folder: None,
             whole: false,
             drops_files: false,
+            width: 0,
             body: Box::new(body),
         })
     }
@@ -117,6 +120,8 @@ pub struct Stage {
     pub whole: bool,
     #[doc(hidden)]
     pub drops_files: bool,
+    #[doc(hidden)]
+    pub width: u32,
     body: Box<dyn Body>,
 }
 
@@ -148,6 +153,12 @@ impl Stage {
     /// Has one reducer see every part of its input, in order.
     pub fn in_one_task(&mut self) -> &mut Self {
         self.whole = true;
+        self
+    }
+
+    /// Runs no more than this many of the stage's tasks at once, to spare a server that they use.
+    pub fn at_most(&mut self, tasks: u32) -> &mut Self {
+        self.width = if self.width == 0 { tasks } else { tasks.min(self.width) };
         self
     }
 

@@ -72,7 +72,8 @@ fn task(input: TaskInput) -> Result<Task> {
 pub(crate) fn task_with(config: Config, input: TaskInput) -> Result<Task> {
     let job = Arc::new(JobSpec { name: String::new(), parameters: Vec::new(), serial: 0, reducers: None });
     let outputs = vec![(DATASET, Destination::Blocks(layout()))];
-    let stage = Arc::new(StageSpec { job, index: 0, inputs: Vec::new(), outputs, files: FileDestination::Nowhere });
+    let stage =
+        Arc::new(StageSpec { job, index: 0, inputs: Vec::new(), outputs, files: FileDestination::Nowhere, width: 0 });
     let environment = Environment {
         config: config.into(),
         storage: Arc::new(Storage::new(Config::default(), 0)),

@@ -15,8 +15,8 @@ fn main() {
         (0..WORKERS).map(|worker| Event::Join { worker, host: host(worker), slots: 4 }).collect();
     events.extend([
         Event::Open(0, Policy { max_attempts: 4, speculate: true }),
-        Event::Submit(0, StageOrder { reads: vec![], writes: vec![0], hosts: replicas }),
-        Event::Submit(0, StageOrder { reads: vec![0], writes: vec![], hosts: vec![Vec::new(); 2000] }),
+        Event::Submit(0, StageOrder { reads: vec![], writes: vec![0], hosts: replicas, width: 0 }),
+        Event::Submit(0, StageOrder { reads: vec![0], writes: vec![], hosts: vec![Vec::new(); 2000], width: 0 }),
         Event::Release(0, 0),
     ]);
     let mut decisions = 0u64;

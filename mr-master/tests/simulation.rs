@@ -69,6 +69,7 @@ impl World {
         let mut rng = Rng::with_seed(seed);
         let driver = |rng: &mut Rng| {
             let stage = |number: u64| StageOrder {
+                width: number as u32 % 2 * 2,
                 reads: (0..number).filter(|&earlier| earlier + 1 == number || rng.u8(..4) == 0).collect(),
                 writes: (number..=number + u64::from(rng.u8(..4) == 0)).collect(),
                 hosts: (0..rng.usize(..7)).map(|task| vec![format!("host{}", task % 3)]).collect(),

@@ -9,7 +9,7 @@ use anyhow::Context;
 use mr_core::storage::IO;
 use mr_core::task::{Environment, Monitor, TaskInput, TaskSpec};
 use mr_core::types::{from_wire, to_wire};
-use mr_core::{Config, Result};
+use mr_core::{Config, Result, Secret};
 use mr_proto::pb::{self, from_worker, to_worker};
 use mr_proto::{Frames, GREETING};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -84,7 +84,10 @@ impl<'c> Child<'c> {
         Ok(())
     }
 
-    fn start(&mut self, pb::Start { attempt, task, payload, stage_payload, inputs, .. }: pb::Start) -> Result {
+    fn start(&mut self, pb::Start { attempt, task, payload, stage_payload, inputs, secrets, .. }: pb::Start) -> Result {
+        if !secrets.is_empty() {
+            Secret::unpack_all(&secrets)?;
+        }
         let stage = from_wire(&stage_payload.context("a task came without its stage")?)?;
         let spec = TaskSpec { stage, index: task, attempt, input: from_wire(&payload)? };
         // The slot's share of memory goes with the attempt, since the slots serve other runs too.

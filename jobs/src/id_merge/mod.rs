@@ -9,7 +9,7 @@ mod id;
 mod numbers;
 mod person;
 mod read;
-mod record;
+pub mod record;
 mod suspects;
 mod write;
 
@@ -122,17 +122,21 @@ impl Settings {
         Ok(all)
     }
 
-    /// The side outputs `name` of the history. One that is given as its part files has them beside those.
     fn in_history(&self, name: &str, storage: &Storage) -> Result<Vec<String>> {
-        let mut folders = std::collections::BTreeSet::new();
-        for (location, entry) in self.history.as_ref().map_or(Ok(Vec::new()), |paths| storage.matches(paths))? {
-            let is_part = location.name().starts_with("part-r-");
-            folders.extend(if entry == Entry::Folder { Some(location) } else { location.parent().filter(|_| is_part) });
-        }
-        let mut found = Vec::new();
-        for side in folders.iter().map(|folder| folder.join(name)) {
-            found.extend(storage.entry(&side)?.map(|_| side.uri()));
-        }
-        Ok(found)
+        self.history.as_ref().map_or(Ok(Vec::new()), |paths| side_outputs(paths, name, storage))
     }
+}
+
+/// The side outputs `name` of an output of id-merge. One that is given as its part files has them beside those.
+pub fn side_outputs(paths: &str, name: &str, storage: &Storage) -> Result<Vec<String>> {
+    let mut folders = std::collections::BTreeSet::new();
+    for (location, entry) in storage.matches(paths)? {
+        let is_part = location.name().starts_with("part-r-");
+        folders.extend(if entry == Entry::Folder { Some(location) } else { location.parent().filter(|_| is_part) });
+    }
+    let mut found = Vec::new();
+    for side in folders.iter().map(|folder| folder.join(name)) {
+        found.extend(storage.entry(&side)?.map(|_| side.uri()));
+    }
+    Ok(found)
 }

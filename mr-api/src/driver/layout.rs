@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use mr_core::input::Planner;
 use mr_core::shuffle::{Layout, Sample, Shape};
 use mr_core::task::{Destination, FileDestination, JobSpec, StageSpec, TaskInput};
-use mr_core::{DatasetId, DatasetSpec, Result, Splits, Stage};
+use mr_core::{DatasetId, DatasetSpec, Result, Secret, Splits, Stage};
 use mr_proto::pb;
 
 use super::Run;
@@ -89,7 +89,7 @@ impl Run<'_> {
         }
         self.outputs.check_inputs(&self.inputs)?;
         if is_remote {
-            self.engine.delegate(storage.tokens()?);
+            self.engine.delegate(storage.tokens()?, Secret::pack_all()?);
         }
         let files = &self.inputs[known..];
         let inputs = files
@@ -222,7 +222,14 @@ impl Run<'_> {
         hosts: Vec<Vec<String>>,
     ) -> Result<usize> {
         let inputs = next.stage.reads.iter().map(|read| read.id).collect();
-        let spec = Arc::new(StageSpec { job: job.clone(), index: next.index, inputs, outputs, files });
+        let spec = Arc::new(StageSpec {
+            job: job.clone(),
+            index: next.index,
+            inputs,
+            outputs,
+            files,
+            width: next.stage.width,
+        });
         let number = self.receipts.add(next.stage.name, spec.clone(), tasks.len());
         self.engine.submit(spec, tasks, hosts)?;
         Ok(number)

@@ -138,6 +138,11 @@ impl<'p> Run<'p> {
         self.outputs.publish(self.receipts.take_files(), self.summary)
     }
 
+    /// The counters of all jobs so far.
+    pub fn counters(&self) -> Counters {
+        self.receipts.counters()
+    }
+
     /// What the tasks of the last job passed to [`Task::tell`](mr_core::Task::tell), in the order of stages and tasks.
     pub fn told<T: Wire>(&self) -> Result<Vec<T>> {
         self.receipts.told().map(|bytes| from_wire(bytes)).collect()
@@ -187,7 +192,7 @@ impl<'p> Run<'p> {
     }
 
     /// The file systems.
-    pub fn storage(&self) -> &Storage {
+    pub fn storage(&self) -> &Arc<Storage> {
         &self.environment.storage
     }
 

@@ -144,11 +144,13 @@ impl Receipts {
             1 => "a bad row".into(),
             count => format!("at least {count} bad rows"),
         };
-        write!(message, ", and --max-rejects is {}:", self.reject_limit)?;
+        let can_set_aside = guilty().all(|stage| !matches!(stage.spec.files, FileDestination::Unnamed));
+        message += &if can_set_aside { format!(", and --max-rejects is {}:", self.reject_limit) } else { ":".into() };
         shown.iter().try_for_each(|reject| write!(message, "\n  {}", reject.describe(storage)))?;
         if let Some(cause) = shown.iter().find_map(|reject| reject.likely_cause()) {
             write!(message, "\nLikely cause: {cause}.")?;
         }
+        ensure!(can_set_aside, message);
         bail!("{message}\nTo set bad rows aside in the output's _rejected/ and go on, give --max-rejects N or P%.")
     }
 

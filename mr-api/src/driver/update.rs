@@ -21,6 +21,22 @@ impl Run<'_> {
         self.claim(output, None)?.map_or(Ok(()), |staging| staging.keep(&storage, name, bytes))
     }
 
+    /// Publishes outputs that are not files, such as tables, by calling `commit`. If that fails, the summary says that
+    /// the change may have been made.
+    pub fn commit(&mut self, outputs: Vec<String>, commit: impl FnOnce() -> Result) -> Result {
+        self.check_cancelled()?;
+        commit().inspect_err(|_| self.summary.half_changed = Some(outputs.join(" and ")))?;
+        self.summary.outputs.extend(outputs);
+        Ok(())
+    }
+
+    /// Tells the user why nothing is happening, sleeps a moment, and fails if the run was cancelled.
+    pub fn wait(&mut self, reason: String) -> Result {
+        self.reporter.waiting(reason);
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        self.check_cancelled()
+    }
+
     /// Whether the user gave `--overwrite`.
     pub fn overwrites(&self) -> bool {
         self.outputs.overwrites()

@@ -156,6 +156,7 @@ impl Engine for Cluster {
         hosts.resize(tasks.len(), Vec::new());
         let task = |(input, hosts)| Ok(pb::Task { payload: to_wire(input)?.into(), hosts });
         let stage = pb::Stage {
+            width: stage.width,
             payload: to_wire(&stage)?.into(),
             reads: stage.inputs.iter().map(|id| id.0).collect(),
             writes: stage.kept().map(|id| id.0).collect(),
@@ -171,7 +172,8 @@ impl Engine for Cluster {
         Ok(())
     }
 
-    fn delegate(&mut self, tokens: Vec<u8>) {
+    fn delegate(&mut self, tokens: Vec<u8>, secrets: Vec<u8>) {
+        self.order(from_driver::Kind::Secrets(secrets.into()));
         self.order(from_driver::Kind::Tokens(tokens.into()));
     }
 

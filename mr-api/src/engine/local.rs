@@ -145,8 +145,12 @@ impl Engine for Local {
 
     fn submit(&mut self, stage: Arc<StageSpec>, tasks: Vec<TaskInput>, _: Vec<Vec<String>>) -> Result {
         let reads = stage.inputs.iter().map(|id| id.0).collect();
-        let order =
-            StageOrder { reads, writes: stage.kept().map(|id| id.0).collect(), hosts: vec![Vec::new(); tasks.len()] };
+        let order = StageOrder {
+            reads,
+            writes: stage.kept().map(|id| id.0).collect(),
+            hosts: vec![Vec::new(); tasks.len()],
+            width: stage.width,
+        };
         self.stages.push((stage, (0..).zip(tasks).collect()));
         self.handle(Event::Submit(0, order), None);
         Ok(())

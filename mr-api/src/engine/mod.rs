@@ -30,8 +30,8 @@ pub(crate) trait Engine {
         Ok(())
     }
 
-    /// Gives the tasks of later stages a Hadoop token file.
-    fn delegate(&mut self, _tokens: Vec<u8>) {}
+    /// Gives the tasks of later stages a Hadoop token file, and the run's secrets.
+    fn delegate(&mut self, _tokens: Vec<u8>, _secrets: Vec<u8>) {}
 
     /// Adds a stage. `hosts` has those near each task's input, or is empty.
     fn submit(&mut self, stage: Arc<StageSpec>, tasks: Vec<TaskInput>, hosts: Vec<Vec<String>>) -> Result;

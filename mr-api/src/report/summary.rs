@@ -71,8 +71,9 @@ impl Summary {
         let spilled = self.counters.get(Counter::BYTES_SPILLED);
         lines.extend((spilled > 0).then(|| format!("Spilled to scratch files: {}", HumanBytes(spilled))));
         let [files, bytes] = [Counter::FILES_WRITTEN, Counter::BYTES_WRITTEN].map(|written| self.counters.get(written));
-        let size = format!("{} file{}, {}", HumanCount(files), if files == 1 { "" } else { "s" }, HumanBytes(bytes));
-        lines.extend((!self.outputs.is_empty()).then(|| format!("Output: {} ({size})", self.outputs.join(", "))));
+        let size = format!(" ({} file{}, {})", HumanCount(files), if files == 1 { "" } else { "s" }, HumanBytes(bytes));
+        let size = if files == 0 { "" } else { &size };
+        lines.extend((!self.outputs.is_empty()).then(|| format!("Output: {}{size}", self.outputs.join(", "))));
         lines.join("\n  ")
     }
 

@@ -2,7 +2,7 @@
 
 mod sink;
 mod source;
-mod text;
+pub(crate) mod text;
 
 pub use ::parquet::record::Field;
 use mr_api::types::Lend;

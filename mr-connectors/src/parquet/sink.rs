@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use mr_api::{Codec, Context, Result, Sink, SinkWriter, Stage, Task, bail, ensure};
+use mr_api::{Codec, Context, Error, Result, Sink, SinkWriter, Stage, Task, bail, ensure};
 use parquet::basic::{Compression, Type};
 use parquet::column::writer::ColumnWriter;
 use parquet::data_type::ByteArray;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
+use parquet::schema::types::TypePtr;
 
 use super::{Field, Fields};
 
@@ -19,13 +20,20 @@ const GROUP_BYTES: usize = 16 << 20;
 #[derive(Clone)]
 pub struct ParquetFile {
     folder: String,
-    schema: String,
+    schema: std::result::Result<TypePtr, String>,
 }
 
 impl ParquetFile {
     /// `schema` is in Parquet's own notation, such as `message row { required binary word (STRING); optional int64 count; }`.
     pub fn new(folder: impl Into<String>, schema: impl Into<String>) -> ParquetFile {
-        ParquetFile { folder: folder.into(), schema: schema.into() }
+        let schema = parse_message_type(&schema.into()).map(Arc::new).map_err(|error| error.to_string());
+        ParquetFile { folder: folder.into(), schema }
+    }
+
+    /// As [`new`](Self::new), for columns whose names that notation cannot spell.
+    pub fn with_columns(folder: impl Into<String>, columns: Vec<TypePtr>) -> ParquetFile {
+        let schema = parquet::schema::types::Type::group_type_builder("row").with_fields(columns).build();
+        ParquetFile { folder: folder.into(), schema: schema.map(Arc::new).map_err(|error| error.to_string()) }
     }
 }
 
@@ -37,7 +45,7 @@ impl Sink<(), Fields> for ParquetFile {
     }
 
     fn open(self, task: &mut Task) -> Result<ParquetWriter> {
-        let schema = parse_message_type(&self.schema).context("cannot read the Parquet schema")?;
+        let schema = self.schema.map_err(Error::msg).context("cannot read the Parquet schema")?;
         let compression = match Codec::of_output(task.config())? {
             Codec::None if task.config().flag(mr_api::config::COMPRESS).is_some() => Compression::UNCOMPRESSED,
             Codec::None | Codec::Snappy => Compression::SNAPPY,
@@ -47,14 +55,16 @@ impl Sink<(), Fields> for ParquetFile {
             Codec::Bzip2 => bail!("Parquet has no bzip2"),
         };
         let properties = WriterProperties::builder().set_compression(compression).build();
-        let file = SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties))?;
+        let file = SerializedFileWriter::new(Vec::new(), schema, Arc::new(properties))?;
         for column in file.schema_descr().columns() {
             let is_flat = column.max_rep_level() == 0 && column.path().parts().len() == 1;
-            let is_known =
-                !matches!(column.physical_type(), Type::INT96 | Type::FIXED_LEN_BYTE_ARRAY) && column.type_scale() < 0;
+            let is_known = match column.physical_type() {
+                Type::INT96 | Type::FIXED_LEN_BYTE_ARRAY => false,
+                physical => physical == Type::BYTE_ARRAY || column.type_scale() < 0,
+            };
             ensure!(
                 is_flat && is_known,
-                "the column {} is nested, repeated, decimal, int96 or of fixed length, which mr cannot write",
+                "the column {} is nested, repeated, int96, of fixed length or a decimal that is not binary, which mr cannot write",
                 column.name()
             );
         }
@@ -119,12 +129,12 @@ impl ParquetWriter {
                     write_as!(to, Field::Int(n) | Field::Date(n) => n, Field::Short(n) => n.into(), Field::Byte(n) => n.into())
                 }
                 ColumnWriter::Int64ColumnWriter(to) => {
-                    write_as!(to, Field::Long(n) | Field::TimestampMillis(n) | Field::TimestampMicros(n) => n, Field::Int(n) => n.into())
+                    write_as!(to, Field::Long(n) | Field::TimestampMillis(n) | Field::TimestampMicros(n) | Field::TimeMicros(n) => n, Field::Int(n) => n.into())
                 }
                 ColumnWriter::FloatColumnWriter(to) => write_as!(to, Field::Float(n) => n),
                 ColumnWriter::DoubleColumnWriter(to) => write_as!(to, Field::Double(n) => n),
                 ColumnWriter::ByteArrayColumnWriter(to) => {
-                    write_as!(to, Field::Str(text) => ByteArray::from(text.into_bytes()), Field::Bytes(bytes) => bytes)
+                    write_as!(to, Field::Str(text) => ByteArray::from(text.into_bytes()), Field::Bytes(bytes) => bytes, Field::Decimal(number) => number.data().to_vec().into())
                 }
                 _ => unreachable!("the schema was checked"),
             };

@@ -9,7 +9,7 @@ use mr_api::storage::Storage;
 use mr_api::{Context, Counter, Result, Source, Splits, Task};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
-use parquet::schema::types::Type;
+use parquet::schema::types::{Type, TypePtr};
 
 use super::{Field, Named};
 
@@ -23,6 +23,15 @@ impl ParquetFiles {
     /// Paths are files, folders, globs or comma lists.
     pub fn new(paths: impl Into<String>) -> ParquetFiles {
         ParquetFiles { paths: paths.into(), columns: None }
+    }
+
+    /// The columns that the first file stores, and the names of those that its path adds.
+    pub fn schema(&self, storage: &Arc<Storage>) -> Result<(Vec<TypePtr>, Vec<String>)> {
+        let (file, length) = storage.files(&self.paths)?.into_iter().next().context("there is no Parquet file")?;
+        let added = partitions(&file.to_string()).into_iter().map(|(name, _)| name).collect();
+        let stored = Stored(storage.clone(), FileRange { file: file.clone(), length, range: 0..length });
+        let reader = SerializedFileReader::new(stored).with_context(|| format!("in the Parquet file {file}"))?;
+        Ok((reader.metadata().file_metadata().schema().get_fields().to_vec(), added))
     }
 
     /// Reads only these columns, and gives them in this order.
@@ -110,7 +119,8 @@ impl Source for ParquetFiles {
             let place = |wanted: &String| {
                 names
                     .iter()
-                    .position(|name| name.eq_ignore_ascii_case(wanted))
+                    .position(|name| name == wanted)
+                    .or_else(|| names.iter().position(|name| name.eq_ignore_ascii_case(wanted)))
                     .with_context(|| format!("it has no column {wanted}"))
             };
             let order: Option<Vec<usize>> =

@@ -5,37 +5,42 @@ use std::io::Write;
 use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime};
 use mr_api::input::{Time, excerpt};
-use mr_api::{Context, Result, bail};
+use mr_api::{Context, Result, bail, ensure};
 use parquet::basic::{ConvertedType, Type};
+use parquet::data_type::Decimal;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::Field;
+use crate::escapes::{escape, unescape};
 
-const ESCAPES: [(u8, u8); 4] = [(b'\\', b'\\'), (b'\t', b't'), (b'\n', b'n'), (b'\r', b'r')];
 const EPOCH: Date = jiff::civil::date(1970, 1, 1);
 
 /// Appends a field. Null is `\N`, times are in UTC, and tabs, line ends and backslashes are escaped.
 pub fn write_text(field: &Field, out: &mut Vec<u8>) -> Result {
-    let mut escape = |bytes: &[u8]| {
-        for &byte in bytes {
-            match ESCAPES.iter().find(|(plain, _)| *plain == byte) {
-                Some(&(_, letter)) => out.extend([b'\\', letter]),
-                None => out.push(byte),
-            }
-        }
-    };
     let time = |since| DateTime::from(EPOCH).checked_add::<SignedDuration>(since).map(|time| time.strftime("%F %T%.f"));
     match field {
         Field::Null => out.extend(b"\\N"),
-        Field::Str(text) => escape(text.as_bytes()),
-        Field::Bytes(bytes) => escape(bytes.data()),
+        Field::Str(text) => escape(text.as_bytes(), out),
+        Field::Bytes(bytes) => escape(bytes.data(), out),
         Field::Float(number) => write!(out, "{number:?}")?,
         Field::Double(number) => write!(out, "{number:?}")?,
         Field::TimestampMillis(since) => write!(out, "{}", time(SignedDuration::from_millis(*since))?)?,
         Field::TimestampMicros(since) => write!(out, "{}", time(SignedDuration::from_micros(*since))?)?,
-        other => escape(other.to_string().as_bytes()),
+        other => escape(other.to_string().as_bytes(), out),
     }
     Ok(())
+}
+
+/// Digits, with at most `scale` after the point.
+pub(crate) fn decimal(text: &str, precision: i32, scale: i32) -> Result<Field> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let fraction = fraction.trim_end_matches('0');
+    let units: i128 = format!("{whole}{fraction:0<width$}", width = scale as usize).parse()?;
+    let digits = units.unsigned_abs().checked_ilog10().map_or(0, |log| log + 1);
+    ensure!(fraction.len() <= scale as usize && digits <= precision as u32, "it has too many digits");
+    let bytes = units.to_be_bytes();
+    let padding = (units.leading_zeros().max(units.leading_ones()) - 1) as usize / 8;
+    Ok(Field::Decimal(Decimal::from_bytes(bytes[padding..].to_vec().into(), precision, scale)))
 }
 
 /// The reverse of [`write_text`].
@@ -54,25 +59,16 @@ pub(super) fn parse(bytes: &[u8], column: &ColumnDescriptor) -> Result<Field> {
             }
             (_, ConvertedType::TIMESTAMP_MILLIS) => Field::TimestampMillis(micros()?.div_euclid(1000)),
             (_, ConvertedType::TIMESTAMP_MICROS) => Field::TimestampMicros(micros()?),
+            (_, ConvertedType::DECIMAL) => decimal(text()?, column.type_precision(), column.type_scale())?,
             (Type::BOOLEAN, _) => Field::Bool(text()?.to_ascii_lowercase().parse()?),
             (Type::INT32, _) => Field::Int(text()?.parse()?),
             (Type::INT64, _) => Field::Long(text()?.parse()?),
             (Type::FLOAT, _) => Field::Float(text()?.parse()?),
             (Type::DOUBLE, _) => Field::Double(text()?.parse()?),
-            (Type::BYTE_ARRAY, ConvertedType::UTF8) => Field::Str(String::from_utf8(unescape(bytes))?),
-            (Type::BYTE_ARRAY, _) => Field::Bytes(unescape(bytes).into()),
+            (Type::BYTE_ARRAY, ConvertedType::UTF8) => Field::Str(String::from_utf8(unescape(bytes).into())?),
+            (Type::BYTE_ARRAY, _) => Field::Bytes(unescape(bytes).into_owned().into()),
             (other, _) => bail!("{other} is not supported"),
         })
     };
     parse().with_context(|| format!("{} does not fit the column {}", excerpt(bytes), column.name()))
-}
-
-fn unescape(mut bytes: &[u8]) -> Vec<u8> {
-    let mut plain = Vec::with_capacity(bytes.len());
-    while let [first, rest @ ..] = bytes {
-        let escaped = ESCAPES.iter().find(|(_, letter)| *first == b'\\' && rest.first() == Some(letter));
-        plain.push(escaped.map_or(*first, |(byte, _)| *byte));
-        bytes = &rest[usize::from(escaped.is_some())..];
-    }
-    plain
 }

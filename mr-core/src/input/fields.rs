@@ -1,5 +1,6 @@
 //! Fields within a row. Quotes follow RFC 4180: one opens only at the start of a field, and is doubled within one.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::scan::positions;
@@ -99,6 +100,42 @@ fn unwrap(row: &[u8], span: Range<usize>) -> Range<usize> {
         [b'"', .., b'"'] | [b'\'', .., b'\''] => trim(span.start + 1..span.end - 1),
         _ => span,
     }
+}
+
+/// One field, exactly.
+pub struct Field<'r> {
+    /// Its text, without the quotes that protected it.
+    pub text: Cow<'r, [u8]>,
+    /// Whether it had any.
+    pub is_quoted: bool,
+}
+
+impl Field<'_> {
+    #[inline]
+    pub(super) fn new(written: &[u8], separator: u8) -> Field<'_> {
+        let ([b'"', inner @ .., b'"'], Some(_)) = (written.trim_ascii(), quoting(separator)) else {
+            return Field { text: written.into(), is_quoted: false };
+        };
+        let mut text = Cow::from(inner);
+        if inner.contains(&b'"') {
+            let mut is_second = false;
+            text.to_mut().retain(|&byte| {
+                is_second = byte == b'"' && !is_second;
+                byte != b'"' || is_second
+            });
+        }
+        Field { text, is_quoted: true }
+    }
+}
+
+/// Calls `each` with every field of a comma-separated row.
+pub fn csv_fields(row: &[u8], mut each: impl FnMut(Field<'_>)) {
+    let mut start = 0;
+    walk(row, b',', Quotes::Closed, |end| {
+        each(Field::new(&row[std::mem::replace(&mut start, end + 1)..end], b','));
+        true
+    });
+    each(Field::new(&row[start..], b','));
 }
 
 /// Whether a row holds nothing but white space, separators and empty quotes.

@@ -11,9 +11,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize};
 
 use super::line_reader::{LineReader, Syntax};
-use super::{MAX_LINE, Planner};
+use super::{ENCODING, MAX_LINE, Planner};
 use crate::storage::{Location, Storage};
-use crate::{Codec, Result};
+use crate::{Codec, Config, Result, Task};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct TextFile {
@@ -30,14 +30,16 @@ pub(super) struct TextFile {
 impl TextFile {
     /// The files that `paths` means.
     pub fn find(paths: &str, encoding: Option<String>, planner: &Planner<'_>) -> Result<Vec<TextFile>> {
-        let max_line = planner.config.parse(MAX_LINE)?.unwrap_or(64 << 20);
-        ensure!(max_line <= 1 << 29, "{MAX_LINE} can be at most 536870912");
-        let text_file = |(location, length): (Location, u64)| {
-            let codec = Codec::of_file(location.name()).with_context(|| format!("cannot read {location}"))?;
-            let syntax = Syntax { lone_cr_ends_lines: true, quoting_separator: None, delimiter: None, max_line };
-            Ok(TextFile { location, length, codec, encoding: encoding.clone(), syntax, data_start: 0 })
-        };
+        let text_file = |(location, length)| TextFile::new(location, length, encoding.clone(), planner.config);
         planner.storage.files(paths)?.into_iter().map(text_file).collect()
+    }
+
+    fn new(location: Location, length: u64, encoding: Option<String>, config: &Config) -> Result<TextFile> {
+        let max_line = config.parse(MAX_LINE)?.unwrap_or(64 << 20);
+        ensure!(max_line <= 1 << 29, "{MAX_LINE} can be at most 536870912");
+        let codec = Codec::of_file(location.name()).with_context(|| format!("cannot read {location}"))?;
+        let syntax = Syntax { lone_cr_ends_lines: true, quoting_separator: None, delimiter: None, max_line };
+        Ok(TextFile { location, length, codec, encoding, syntax, data_start: 0 })
     }
 
     /// About how much text it holds.
@@ -104,6 +106,12 @@ impl TextFile {
             _ => format!("{}, byte {offset}", self.location),
         }
     }
+}
+
+/// The file and line of an earlier [`input_offset`](Task::input_offset), for a message.
+pub fn place_of(file: &Location, offset: u64, task: &Task) -> Result<String> {
+    let length = task.storage().status(file)?.length;
+    Ok(TextFile::new(file.clone(), length, task.config().get(ENCODING), task.config())?.place(task.storage(), offset))
 }
 
 /// The encoding with this WHATWG label, such as `gbk` or `latin1`.

@@ -6,12 +6,14 @@ use anyhow::{Context, anyhow};
 
 use super::fields::is_blank;
 use super::file::TextFile;
+use super::line_reader::Syntax;
 use super::peek::Enough;
+use super::reject::Place;
 use super::splits::{Cutting, Piece, cut};
-use super::{BadRow, ENCODING, Planner, Reject, RejectLimit};
+use super::{BadRow, ENCODING, Ledger, Planner};
 use crate::config::RECORD_DELIMITER;
 use crate::task::catch_panic;
-use crate::{Counter, Result, Source, Splits, Task, parallel};
+use crate::{Result, Source, Splits, Task, parallel};
 
 /// The lines of text files, without their ends: as bytes, or as `str` after [`utf8`](Lines::utf8).
 ///
@@ -27,6 +29,7 @@ pub struct Lines<Row = Vec<u8>> {
 pub(super) enum Rules {
     Hadoop,
     Exact,
+    Csv,
     Rows,
     Stored,
 }
@@ -40,6 +43,11 @@ impl Lines {
     /// Every line, blank or not. A lone CR ends one only in a file whose start has no LF.
     pub fn exact(paths: impl Into<String>) -> Lines {
         Lines { rules: Rules::Exact, ..Lines::new(paths) }
+    }
+
+    /// As [`exact`](Self::exact), but a line end between a comma-separated field's quotes ends no line.
+    pub fn csv(paths: impl Into<String>) -> Lines {
+        Lines { rules: Rules::Csv, ..Lines::new(paths) }
     }
 
     /// Lines that are records. Blank ones are skipped, and a lone CR ends one only in a file whose start has no LF.
@@ -81,10 +89,12 @@ impl<Row> Lines<Row> {
             files.iter_mut().for_each(|file| file.syntax.delimiter = Some((bytes, text.len() as u8)));
         }
         if self.rules != Rules::Hadoop {
+            let quoting_separator = (self.rules == Rules::Csv).then_some(b',');
             let settle_line_ends = |file: &TextFile| {
                 let mut lines = file.open(planner.storage, 0..1 << 17)?.lines;
                 lines.head().with_context(|| file.cannot_read())?;
-                Ok(TextFile { syntax: lines.syntax, ..file.clone() })
+
+                Ok(TextFile { syntax: Syntax { quoting_separator, ..lines.syntax }, ..file.clone() })
             };
             files = parallel::map(&files, planner.readers(), settle_line_ends)?;
         }
@@ -118,16 +128,6 @@ impl Source for Lines<String> {
             |_| BadRow::new("it is not UTF-8").likely("the file has another encoding; name it with --encoding");
         read_pieces(&split, self.rules, task, |line, task| each(str::from_utf8(line).map_err(not_text)?, task))
     }
-}
-
-/// How many rows went each way.
-#[derive(Default)]
-struct Ledger {
-    used: u64,
-    skipped: u64,
-    rejected: u64,
-    /// The job is bound to fail, and has enough to show.
-    hopeless: bool,
 }
 
 /// Passes the rows of `pieces` to `each`, and counts every one as used, skipped or rejected.
@@ -167,7 +167,9 @@ pub(super) fn read_pieces(
                 match if line.unclosed { Err(unclosed_quote()) } else { each(line.bytes, task) } {
                     Ok(()) => ledger.used += 1,
                     Err(error) if rules == Rules::Stored => return Err(error),
-                    Err(error) => ledger.reject(error.downcast()?, file, line.offset, line.bytes, task)?,
+                    Err(error) => {
+                        ledger.reject(error.downcast()?, Place::File(file.clone(), line.offset), line.bytes, task)?
+                    }
                 }
             }
             Ok(())
@@ -182,10 +184,7 @@ pub(super) fn read_pieces(
         }
         before += piece.stored().end - piece.stored().start;
     }
-    task.count(Counter::ROWS_READ, ledger.used + ledger.skipped + ledger.rejected);
-    task.count(Counter::ROWS_USED, ledger.used);
-    task.count(Counter::ROWS_SKIPPED, ledger.skipped);
-    task.count(Counter::ROWS_REJECTED, ledger.rejected);
+    ledger.close(task);
     Ok(())
 }
 
@@ -193,30 +192,4 @@ pub(super) fn read_pieces(
 fn unclosed_quote() -> anyhow::Error {
     let cause = "a field starts with a quote that should have been doubled, or the file was cut short";
     anyhow!(BadRow::new("a quote is opened and not closed").likely(cause))
-}
-
-impl Ledger {
-    #[cold]
-    fn reject(&mut self, fault: BadRow, file: &TextFile, offset: u64, row: &[u8], task: &mut Task) -> Result {
-        self.rejected += 1;
-        let too_many = RejectLimit::of(task.config())?.is_exceeded(self.rejected, None);
-        if !too_many {
-            anyhow::ensure!(
-                task.files().has_folder(),
-                "{fault}; the stage has no output folder to set bad rows aside in"
-            );
-            let [file, reason] =
-                [file.location.to_string(), fault.to_string()].map(|text| text.replace(['\t', '\n'], " "));
-            task.side(crate::output::REJECTED)?.write([
-                format!("{file}\tbyte {offset}\t{reason}\t").as_bytes(),
-                row,
-                b"\n",
-            ])?;
-        }
-        if task.rejects.len() < Reject::SHOWN {
-            task.rejects.push(Reject::new(file, offset, fault, row));
-        }
-        self.hopeless = too_many && task.rejects.len() == Reject::SHOWN;
-        Ok(())
-    }
 }

@@ -2,6 +2,7 @@
 
 mod fields;
 mod file;
+mod ledger;
 mod line_reader;
 mod lines;
 mod peek;
@@ -12,14 +13,16 @@ mod sniff;
 mod splits;
 mod time;
 
-pub use file::encoding_named;
+pub use fields::{Field, csv_fields};
+pub use file::{encoding_named, place_of};
+pub use ledger::Ledger;
 pub use lines::Lines;
 #[doc(hidden)]
 pub use peek::peek;
 pub use ranges::FileRange;
 pub use reject::{BadRow, Reject, RejectLimit};
 pub use rows::{Column, Kind, Row, RowFormat, Rows, parse_integer};
-pub use sniff::separator_name;
+pub use sniff::{is_number_or_date, same_name, separator_name};
 pub use splits::Cutting;
 pub use time::{NotATime, Time};
 

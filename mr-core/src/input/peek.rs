@@ -1,9 +1,7 @@
 //! Reading a source in the driver, without a job.
 
-use std::sync::Arc;
-
 use super::{MAX_REJECTS, Planner};
-use crate::task::{Environment, FileDestination, JobSpec, StageSpec, TaskInput, TaskSpec};
+use crate::task::{Environment, FileDestination};
 use crate::types::Ref;
 use crate::{Config, Result, Source, Task};
 
@@ -32,12 +30,7 @@ pub fn peek<S: Source>(
         inputs,
     })?;
 
-    let job = Arc::new(JobSpec { name: String::new(), parameters: Vec::new(), serial: 0, reducers: None });
-    let stage =
-        Arc::new(StageSpec { job, index: 0, inputs: Vec::new(), outputs: Vec::new(), files: FileDestination::Dropped });
-    let spec = TaskSpec { stage, index: 0, attempt: 0, input: TaskInput::Split(Vec::new()) };
-    let mut task =
-        Task::new(&spec, Environment { config: config.into(), ..environment.clone() }.into(), Arc::default())?;
+    let mut task = Task::alone(Environment { config: config.into(), ..environment.clone() }, FileDestination::Dropped)?;
     let mut read = |split| source.read(split, &mut task, |row, _| if each(row)? { Ok(()) } else { Err(Enough.into()) });
     splits
         .all

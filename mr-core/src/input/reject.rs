@@ -31,11 +31,29 @@ impl BadRow {
     }
 }
 
+/// Where a row is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Place {
+    /// At this byte.
+    File(TextFile, u64),
+    /// In this split of a source, with this number.
+    Row(String, u32, u64),
+}
+
+impl Place {
+    /// Its file or table, and its position there.
+    pub fn in_short(&self) -> [String; 2] {
+        match self {
+            Place::File(file, offset) => [file.location.to_string(), format!("byte {offset}")],
+            Place::Row(origin, split, number) => [origin.clone(), format!("row {number} of split {split}")],
+        }
+    }
+}
+
 /// One bad row, kept for the message of a failed job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reject {
-    file: TextFile,
-    offset: u64,
+    place: Place,
     fault: BadRow,
     row: String,
 }
@@ -44,13 +62,17 @@ impl Reject {
     /// How many a message shows.
     pub const SHOWN: usize = 5;
 
-    pub(super) fn new(file: &TextFile, offset: u64, fault: BadRow, row: &[u8]) -> Reject {
-        Reject { file: file.clone(), offset, fault, row: excerpt(row) }
+    pub(super) fn new(place: Place, fault: BadRow, row: &[u8]) -> Reject {
+        Reject { place, fault, row: excerpt(row) }
     }
 
     /// Its place, its reason and the row.
     pub fn describe(&self, storage: &Storage) -> String {
-        format!("{}: {}\n    {}", self.file.place(storage, self.offset), self.fault, self.row)
+        let place = match &self.place {
+            Place::File(file, offset) => file.place(storage, *offset),
+            row => row.in_short().join(", "),
+        };
+        format!("{place}: {}\n    {}", self.fault, self.row)
     }
 
     /// What probably led to it.

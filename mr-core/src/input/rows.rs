@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::fields::{find_ends, is_blank, value_span};
+use super::fields::{Field, find_ends, is_blank, value_span};
 use super::file::TextFile;
 use super::lines::{Rules, read_pieces};
 use super::splits::{Cutting, Piece, cut};
@@ -77,12 +77,25 @@ pub struct Rows {
     columns: Vec<Column>,
     format: RowFormat,
     left_out: Vec<Location>,
+    is_whole: bool,
 }
 
 impl Rows {
     /// The rows of `paths`. A [`Row`] gives its values by their index in `columns`.
     pub fn new(paths: impl Into<String>, columns: impl Into<Vec<Column>>, format: &RowFormat) -> Rows {
-        Rows { paths: paths.into(), columns: columns.into(), format: format.clone(), left_out: Vec::new() }
+        Rows {
+            paths: paths.into(),
+            columns: columns.into(),
+            format: format.clone(),
+            left_out: Vec::new(),
+            is_whole: false,
+        }
+    }
+
+    /// Rows whose [`fields`](Row::fields) are all needed, so that one with too many is bad too. The columns, if any are
+    /// known, only help to recognise the separator and the header.
+    pub fn whole(self) -> Rows {
+        Rows { is_whole: true, ..self }
     }
 
     /// Leaves out some of the files that the paths name.
@@ -114,8 +127,11 @@ impl Rows {
                     None => format!("{name} = {}", excerpt(row.text(index))),
                 }
             };
-            parsed
-                .push(format!("Parsed: {}", self.columns.iter().enumerate().map(value).collect::<Vec<_>>().join(", ")));
+            let values: Vec<String> = match self.is_whole {
+                true => row.fields().map(|field| excerpt(&field.text)).collect(),
+                false => self.columns.iter().enumerate().map(value).collect(),
+            };
+            parsed.push(format!("Parsed: {}", values.join(", ")));
         }
         let header = (file.data_start == 0).then(|| format!("Header: none in {}", file.location));
         let separator = format!("Separator: {}", sniff::separator_name(dialect.separator));
@@ -129,6 +145,10 @@ pub struct Dialect {
     pub(super) separator: u8,
     /// Of each needed column.
     pub(super) positions: Vec<usize>,
+    /// Whether those are all that a row may have.
+    pub(super) is_whole: bool,
+    /// The header of whole rows.
+    pub(super) names: Option<Vec<String>>,
 }
 
 impl Source for Rows {
@@ -142,7 +162,7 @@ impl Source for Rows {
         );
         let mut files = TextFile::find(&self.paths, planner.config.get(ENCODING), planner)?;
         files.retain(|file| self.left_out.binary_search(&file.location).is_err());
-        let dialect = sniff::settle(&mut files, &self.columns, &self.format, planner)?;
+        let dialect = sniff::settle(&mut files, &self.columns, &self.format, self.is_whole, planner)?;
         let shown = files.iter().find(|file| planner.is_dry && file.length > 0);
         let found = shown.map_or(Ok(Vec::new()), |file| self.describe(file, &dialect, planner))?;
         let splits = cut(files, Cutting::Packed, planner)?;
@@ -167,21 +187,26 @@ pub(super) struct Cutter<'c> {
 
 impl<'c> Cutter<'c> {
     pub fn new(columns: &'c [Column], format: &'c RowFormat, dialect: Dialect) -> Cutter<'c> {
-        let ends = vec![0; dialect.positions.iter().max().map_or(1, |last| last + 1)];
+        let ends = vec![0; dialect.positions.iter().max().map_or(1, |last| last + 1) + usize::from(dialect.is_whole)];
         Cutter { columns, date_format: format.date_format.as_deref(), dialect, ends }
     }
 
     #[inline(always)]
     pub fn cut<'r>(&'r mut self, line: &'r [u8]) -> std::result::Result<Row<'r>, BadRow> {
         match find_ends(line, self.dialect.separator, &mut self.ends) {
-            found if found < self.ends.len() => Err(self.too_short(found)),
+            found if found + usize::from(self.dialect.is_whole) != self.ends.len() => Err(self.misfit(found)),
             _ => Ok(Row { line, cutter: self }),
         }
     }
 
     #[cold]
-    fn too_short(&self, found: usize) -> BadRow {
-        let separator = sniff::separator_name(self.dialect.separator);
+    fn misfit(&self, found: usize) -> BadRow {
+        let (separator, width) = (sniff::separator_name(self.dialect.separator), self.dialect.positions.len());
+        if self.dialect.is_whole {
+            let has = if found > width { "more".into() } else { found.to_string() };
+            return BadRow::new(format!("{width} fields are expected, and the row has {has}"))
+                .likely(format!("the row is cut short or a footer, a value holds an unquoted {separator}, or that is not the separator (--delimiter)"));
+        }
         BadRow::new(format!("field {} is needed, and the row has only {found}", self.ends.len())).likely(format!(
             "the row is cut short or a footer, the field is another, or the separator is not {separator} (--delimiter)"
         ))
@@ -210,6 +235,21 @@ impl<'r> Row<'r> {
     /// What separates its fields.
     pub fn separator(&self) -> u8 {
         self.cutter.dialect.separator
+    }
+
+    /// The header of [`whole`](Rows::whole) rows, if they have one.
+    pub fn names(&self) -> Option<&'r [String]> {
+        self.cutter.dialect.names.as_deref()
+    }
+
+    /// Every field of a [`whole`](Rows::whole) row, with its spaces.
+    #[inline]
+    pub fn fields(&self) -> impl Iterator<Item = Field<'r>> + use<'r> {
+        let (Row { line, cutter }, mut start) = (*self, 0);
+        let field = move |&end: &usize| {
+            Field::new(&line[std::mem::replace(&mut start, end + 1)..end], cutter.dialect.separator)
+        };
+        cutter.ends[..cutter.dialect.positions.len()].iter().map(field)
     }
 
     /// Where a value lies in [`bytes`](Self::bytes).

@@ -64,13 +64,14 @@ pub(super) fn settle(
     files: &mut [TextFile],
     columns: &[Column],
     format: &RowFormat,
+    is_whole: bool,
     planner: &mut Planner<'_>,
 ) -> Result<Dialect> {
     ensure!(
         columns.iter().all(|column| column.position.unwrap_or(0) < MAX_FIELDS),
         "a row has at most {MAX_FIELDS} named fields"
     );
-    let sniffer = Sniffer { columns, format };
+    let sniffer = Sniffer { columns, format, is_whole };
     let candidates = format.delimiter.map_or(SEPARATORS.to_vec(), |given| vec![given]);
     let mut readings = parallel::map(files, planner.readers(), |file| sniffer.best(file, &candidates, planner))?;
 
@@ -115,19 +116,23 @@ pub(super) fn settle(
     planner.notes.extend(
         notes.len().checked_sub(MAX_NOTES + 1).map(|more| format!("Skipped {} more titles and headers", more + 1)),
     );
-    Ok(Dialect { separator, positions: shared_positions(files, &readings)?.unwrap_or(vec![0; columns.len()]) })
+    let positions = shared_positions(files, &readings, is_whole)?.unwrap_or(vec![0; columns.len()]);
+    let names =
+        readings.iter().filter(|reading| is_whole && reading.rows > 0).find_map(|reading| reading.header.clone());
+    Ok(Dialect { separator, positions, is_whole, names })
 }
 
 /// Where the needed columns are in every file that has rows. Rows go out unchanged, so the others must agree too.
-fn shared_positions(files: &[TextFile], readings: &[Reading]) -> Result<Option<Vec<usize>>> {
+fn shared_positions(files: &[TextFile], readings: &[Reading], is_whole: bool) -> Result<Option<Vec<usize>>> {
+    let lower =
+        |reading: &Reading| Some(Vec::from_iter(reading.header.as_ref()?.iter().map(|name| name.to_lowercase())));
     let sorted = |names: &[String]| names.iter().cloned().collect::<std::collections::BTreeSet<_>>();
     let with_rows = || files.iter().zip(readings).filter(|(_, reading)| reading.rows > 0);
     let Some(model) = with_rows().find(|(_, reading)| reading.header.is_some()).or(with_rows().next()) else {
         return Ok(readings.iter().map(|reading| reading.positions.clone()).find(|positions| !positions.is_empty()));
     };
     for (file, reading) in with_rows() {
-        let reordered =
-            matches!((&model.1.header, &reading.header), (Some(a), Some(b)) if a != b && sorted(a) == sorted(b));
+        let reordered = matches!((lower(model.1), lower(reading)), (Some(a), Some(b)) if a != b && (is_whole || sorted(&a) == sorted(&b)));
         ensure!(
             reading.positions == model.1.positions && !reordered,
             "the files disagree in their column order: {} and {}; run them apart (--delimiter cannot settle this)",
@@ -141,6 +146,7 @@ fn shared_positions(files: &[TextFile], readings: &[Reading]) -> Result<Option<V
 struct Sniffer<'s> {
     columns: &'s [Column],
     format: &'s RowFormat,
+    is_whole: bool,
 }
 
 impl Sniffer<'_> {
@@ -151,7 +157,8 @@ impl Sniffer<'_> {
         let head = lines.head().with_context(|| file.cannot_read())?.to_vec();
         let read = |&separator: &u8| {
             let syntax = Syntax { quoting_separator: quoting(separator), ..lines.syntax };
-            self.read(LineReader::new(Box::new(&head[..]), syntax, start, head.len() as u64), separator)
+            let lines = || LineReader::new(Box::new(&head[..]), syntax, start, head.len() as u64);
+            self.read(lines(), separator, self.named_header(lines(), separator)?)
         };
         let mut readings =
             separators.iter().map(read).collect::<Result<Vec<_>>>().with_context(|| file.cannot_read())?;
@@ -168,7 +175,25 @@ impl Sniffer<'_> {
         Ok(readings.swap_remove(0))
     }
 
-    fn read(&self, mut lines: LineReader<'_>, separator: u8) -> Result<Reading> {
+    /// Where whole rows have a line of known names with only titles before it. Those may look like rows of NULLs.
+    fn named_header(&self, mut lines: LineReader<'_>, separator: u8) -> Result<Option<u64>> {
+        let is_known =
+            |name: &String| self.columns.iter().flat_map(|column| &column.name).any(|known| same_name(known, name));
+        while let Some(line) = lines.next()?.filter(|_| self.is_whole && self.format.header != Some(false)) {
+            let names: Vec<String> =
+                values(line.bytes, separator).into_iter().map(name).filter(|name| !name.is_empty()).collect();
+            // Any separator would find one name in a line that has none of it.
+            let fits = names.len() > 1 || self.columns.len() == 1;
+            match names.len() {
+                1.. if fits && names.iter().all(is_known) => return Ok(Some(line.offset)),
+                0 | 1 if self.columns.len() != 1 => {}
+                _ => break,
+            }
+        }
+        Ok(None)
+    }
+
+    fn read(&self, mut lines: LineReader<'_>, separator: u8, named_header: Option<u64>) -> Result<Reading> {
         let mut reading = Reading { separator, syntax: Some(lines.syntax), ..Reading::default() };
         let mut cutter = None;
         while let Some(line) = lines.next()?.filter(|_| reading.rows < TRIED_ROWS) {
@@ -179,7 +204,12 @@ impl Sniffer<'_> {
                 Some(cutter) => cutter,
                 None => {
                     let values = values(line.bytes, separator);
-                    let role = if line.unclosed { Role::Data } else { self.role(line.bytes, &values) };
+                    let role = match named_header {
+                        _ if line.unclosed => Role::Data,
+                        Some(offset) if line.offset < offset => Role::Title,
+                        Some(_) => Role::Header,
+                        None => self.role(line.bytes, &values),
+                    };
                     if role != Role::Data {
                         let role = if role == Role::Title { "title" } else { "header" };
                         reading.skipped.push(format!("{role} {}", excerpt(line.bytes)));
@@ -187,10 +217,11 @@ impl Sniffer<'_> {
                     }
                     match role {
                         Role::Title => continue,
-                        Role::Header => reading.header = Some(values.iter().map(|name| lowercase(name)).collect()),
+                        Role::Header => reading.header = Some(values.iter().copied().map(name).collect()),
                         Role::Data => {}
                     }
-                    match self.positions(reading.header.as_deref()) {
+                    let whole = self.is_whole.then(|| (0..values.len()).collect());
+                    match whole.map_or_else(|| self.positions(reading.header.as_deref()), Ok) {
                         Ok(positions) => reading.positions = positions,
                         Err(problem) => {
                             reading.problem = Some(format!("{problem}; its first line is {}", excerpt(line.bytes)));
@@ -198,7 +229,7 @@ impl Sniffer<'_> {
                             break;
                         }
                     }
-                    let dialect = Dialect { separator, positions: reading.positions.clone() };
+                    let dialect = self.dialect(separator, reading.positions.clone());
                     let cutter = cutter.insert(Cutter::new(self.columns, self.format, dialect));
                     if role == Role::Header {
                         continue;
@@ -210,7 +241,9 @@ impl Sniffer<'_> {
             reading.separated += usize::from(find_ends(line.bytes, separator, &mut [0; 2]) > 1);
             if let Ok(row) = cutter.cut(line.bytes) {
                 reading.complete += 1;
-                reading.parsed += usize::from(self.parses(row));
+                let is_free = reading.header.is_some() || self.columns.is_empty();
+                reading.parsed +=
+                    usize::from((self.is_whole && is_free && reading.positions.len() > 1) || self.parses(row));
             }
         }
         Ok(reading)
@@ -218,7 +251,7 @@ impl Sniffer<'_> {
 
     /// What a line is that only titles and blank lines come before.
     fn role(&self, line: &[u8], values: &[&[u8]]) -> Role {
-        let names: Vec<String> = values.iter().map(|name| lowercase(name)).collect();
+        let names: Vec<String> = values.iter().copied().map(name).collect();
         let is_named = |column: &Column| column.name.as_ref().is_some_and(|name| !matching(&names, name).is_empty());
         if self.format.header != Some(false) && !self.columns.is_empty() && self.columns.iter().all(is_named) {
             return Role::Header;
@@ -227,36 +260,41 @@ impl Sniffer<'_> {
         if SEPARATORS.iter().chain(&self.format.delimiter).any(|&separator| self.is_data(line, separator)) {
             return Role::Data;
         }
-        if values.iter().filter(|value| !value.is_empty()).count() <= 1 {
+        let could_be_row =
+            self.is_whole && (self.columns.len() == 1 || (self.format.header == Some(false) && values.len() > 1));
+        if values.iter().filter(|value| !value.is_empty()).count() <= 1 && !could_be_row {
             return Role::Title;
         }
-        let is_number = |value: &[u8]| {
-            value.iter().any(u8::is_ascii_digit) && str::from_utf8(value).is_ok_and(|text| text.parse::<f64>().is_ok())
-        };
-        let is_date = |value: &[u8]| {
-            let as_told = self.format.date_format.as_ref().is_some_and(|format| Time::parse_as(format, value).is_ok());
-            as_told || Time::parse(value) != Err(NotATime::Unknown)
-        };
         let is_header =
-            self.format.header.unwrap_or_else(|| !values.iter().any(|value| is_number(value) || is_date(value)));
+            self.format.header.unwrap_or_else(|| !values.iter().any(|value| is_number_or_date(value, self.format)));
         if is_header { Role::Header } else { Role::Data }
     }
 
-    /// Whether a line of a file without a header would parse. Text columns alone cannot tell.
+    /// Whether a line of a file without a header would parse. Text columns alone cannot tell, unless they are all.
     fn is_data(&self, line: &[u8], separator: u8) -> bool {
         let Ok(positions) = self.positions(None) else { return false };
-        let mut cutter = Cutter::new(self.columns, self.format, Dialect { separator, positions });
-        self.columns.iter().any(|column| column.kind != Kind::Text)
+        let mut cutter = Cutter::new(self.columns, self.format, self.dialect(separator, positions));
+        let is_table_known = self.is_whole && !self.columns.is_empty() && self.format.header != Some(true);
+        (is_table_known || self.columns.iter().any(|column| column.kind != Kind::Text))
             && cutter.cut(line).is_ok_and(|row| self.parses(row))
+    }
+
+    fn dialect(&self, separator: u8, positions: Vec<usize>) -> Dialect {
+        Dialect { separator, positions, is_whole: self.is_whole, names: None }
     }
 
     /// A date that is impossible or ambiguous counts: it shows where the column is, and its row is rejected later.
     fn parses(&self, row: Row<'_>) -> bool {
-        self.columns.iter().enumerate().all(|(index, column)| match column.kind {
-            Kind::Text => true,
-            Kind::Time => row.try_time(index).is_ok() || Time::parse(row.text(index)) != Err(NotATime::Unknown),
-            Kind::Integer => parse_integer(row.text(index)).is_some(),
-        })
+        (!self.is_whole || row.fields().count() == self.columns.len())
+            && self.columns.iter().enumerate().all(|(index, column)| match column.kind {
+                Kind::Text => true,
+                // Whole rows may have nulls and fractions.
+                _ if self.is_whole => {
+                    matches!(row.text(index), b"" | b"\\N" | b"NULL") || is_number_or_date(row.text(index), self.format)
+                }
+                Kind::Time => row.try_time(index).is_ok() || Time::parse(row.text(index)) != Err(NotATime::Unknown),
+                Kind::Integer => parse_integer(row.text(index)).is_some(),
+            })
     }
 
     fn positions(&self, header: Option<&[String]>) -> Result<Vec<usize>> {
@@ -291,15 +329,27 @@ fn values(line: &[u8], separator: u8) -> Vec<&[u8]> {
     (0..find_ends(line, separator, &mut ends)).map(|index| &line[value_span(line, &ends, index)]).collect()
 }
 
-fn lowercase(name: &[u8]) -> String {
-    String::from_utf8_lossy(name).trim().to_lowercase()
+fn name(value: &[u8]) -> String {
+    String::from_utf8_lossy(value).trim().into()
 }
 
-/// Where `header` has `name`: as it is spelt or, failing that, apart from punctuation, as `Start Time` for `start_time`.
+/// Whether a line with this value cannot be a header.
+pub fn is_number_or_date(value: &[u8], format: &RowFormat) -> bool {
+    let is_number =
+        value.iter().any(u8::is_ascii_digit) && str::from_utf8(value).is_ok_and(|text| text.parse::<f64>().is_ok());
+    let as_told = format.date_format.as_ref().is_some_and(|format| Time::parse_as(format, value).is_ok());
+    is_number || as_told || Time::parse(value) != Err(NotATime::Unknown)
+}
+
+/// Whether two names of a column differ only in case and punctuation, as `Start Time` and `start_time` do.
+pub fn same_name(a: &str, b: &str) -> bool {
+    let letters = |text: &str| text.to_lowercase().chars().filter(|c| c.is_alphanumeric()).collect::<String>();
+    a.trim() == b.trim() || (!letters(a).is_empty() && letters(a) == letters(b))
+}
+
+/// Where `header` has `name`: as it is spelt, in any case, or failing that apart from punctuation.
 fn matching(header: &[String], name: &str) -> Vec<usize> {
-    let name = lowercase(name.as_bytes());
-    let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
     let find = |same: &dyn Fn(&str) -> bool| (0..header.len()).filter(|&at| same(&header[at])).collect::<Vec<_>>();
-    let exact = find(&|known| known == name);
-    if exact.is_empty() && !letters(&name).is_empty() { find(&|known| letters(known) == letters(&name)) } else { exact }
+    let exact = find(&|known| known.to_lowercase() == name.trim().to_lowercase());
+    if exact.is_empty() { find(&|known| same_name(known, name)) } else { exact }
 }

@@ -81,6 +81,7 @@ impl Monitor {
 pub struct Task {
     environment: Arc<Environment>,
     monitor: Arc<Monitor>,
+    stage: Arc<StageSpec>,
     index: u32,
     reduces: bool,
     tally: Tally,
@@ -121,6 +122,7 @@ impl Task {
             files: AttemptFiles::new(&environment, monitor.clone(), &spec.stage.files, spec.attempt, part_name)?,
             environment,
             monitor,
+            stage: spec.stage.clone(),
             index: spec.index,
             reduces,
             tally: Tally::default(),
@@ -133,6 +135,14 @@ impl Task {
             input_offset: 0,
             emitted: 0,
         })
+    }
+
+    /// A map that belongs to no job, for the driver and for unit tests.
+    pub(crate) fn alone(environment: Environment, files: FileDestination) -> Result<Task> {
+        let job = Arc::new(JobSpec { name: String::new(), parameters: Vec::new(), serial: 0, reducers: None });
+        let stage = Arc::new(StageSpec { job, index: 0, inputs: Vec::new(), outputs: Vec::new(), files, width: 0 });
+        let spec = TaskSpec { stage, index: 0, attempt: 0, input: TaskInput::Split(Vec::new()) };
+        Task::new(&spec, environment.into(), Arc::default())
     }
 
     /// Adds to a counter.
@@ -165,6 +175,16 @@ impl Task {
     /// The task's number in its stage.
     pub fn index(&self) -> u32 {
         self.index
+    }
+
+    /// A name that all attempts at this task share, and no other task of the run has.
+    pub fn name(&self) -> String {
+        format!("{}_{}_{}", self.stage.job.serial, self.stage.index, self.index)
+    }
+
+    /// Whether it only samples its input. A sink with effects of its own must then have none.
+    pub fn is_trial(&self) -> bool {
+        self.stage.is_trial()
     }
 
     /// The file that the current row came from, in a map over files. `Arc::ptr_eq` cheaply tells when that changes.

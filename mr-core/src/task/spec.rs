@@ -36,6 +36,8 @@ pub struct StageSpec {
     pub outputs: Vec<(DatasetId, Destination)>,
     /// Where its attempts write their files.
     pub files: FileDestination,
+    /// How many of its attempts may run at once, or 0 for any number.
+    pub width: u32,
 }
 
 impl StageSpec {

@@ -31,9 +31,17 @@ impl Scheduler {
         }
     }
 
+    /// Whether the stage of `id` is within its width.
+    fn has_room(&self, id: TaskId) -> bool {
+        let width = self.runs[&id.run].graph.stages[id.stage as usize].width as usize;
+        let is_sibling = |other: &&Attempt| other.has_slot && (other.task.run, other.task.stage) == (id.run, id.stage);
+        width == 0 || self.running.values().filter(is_sibling).count() < width
+    }
+
     /// A pending task of the stage of `id`, and a free worker for it.
     fn place(&mut self, id: TaskId) -> Option<(TaskId, WorkerId)> {
-        let run = self.runs.get_mut(&id.run)?;
+        let has_room = self.has_room(id);
+        let run = self.runs.get_mut(&id.run).filter(|_| has_room)?;
         run.graph.stages[id.stage as usize].pending.first()?;
         let trusted: Vec<WorkerId> = self.workers.usable().filter(|&worker| run.trusts(worker)).take(16).collect();
         self.workers.idle().find_map(|(worker, host)| {
@@ -59,6 +67,7 @@ impl Scheduler {
             if run.policy.speculate
                 && total.checked_div(finished).is_some_and(is_slow)
                 && task.running.len() == 1
+                && self.has_room(attempt.task)
                 && run.graph.is_ready(number)
                 && let Some(worker) = { self.workers.idle().map(|(worker, _)| worker).find(suits) }
             {

@@ -23,6 +23,7 @@ pub(super) struct Stage {
     reads: Vec<DatasetId>,
     pub writes: Vec<DatasetId>,
     pub tasks: Vec<Task>,
+    pub width: u32,
     /// Tasks that need an attempt and have none.
     pub pending: BTreeSet<u32>,
     /// Tasks whose output is gone. They run again only if a reader comes to need it.
@@ -68,7 +69,7 @@ pub(super) struct Graph {
 }
 
 impl Graph {
-    pub fn add(&mut self, StageOrder { reads, writes, hosts }: StageOrder) {
+    pub fn add(&mut self, StageOrder { reads, writes, hosts, width }: StageOrder) {
         let number = self.stages.len() as u32;
         reads.iter().for_each(|id| self.datasets.entry(*id).or_default().readers.push(number));
         writes.iter().for_each(|id| self.datasets.entry(*id).or_default().writers.push(number));
@@ -85,6 +86,7 @@ impl Graph {
             lost: BTreeSet::new(),
             unavailable: count,
             near,
+            width,
             inputs: None,
             time_taken: Default::default(),
         });

@@ -50,6 +50,8 @@ pub struct StageOrder {
     pub writes: Vec<DatasetId>,
     /// For each task, the hosts on which its input lies, if any.
     pub hosts: Vec<Vec<String>>,
+    /// How many of its attempts may run at once, or 0 for any number.
+    pub width: u32,
 }
 
 /// How an attempt ended.

@@ -19,6 +19,7 @@ pub(super) struct Run {
     /// The payloads of each stage and of its tasks.
     pub stages: Vec<(Bytes, Vec<Bytes>)>,
     pub tokens: Bytes,
+    pub secrets: Bytes,
     driver: Option<Outbox<pb::ToDriver>>,
     /// When it last had one.
     detached: Duration,
@@ -32,10 +33,10 @@ impl Run {
     /// Takes in what the driver said, and returns what the scheduler must hear of it.
     fn order(&mut self, run: RunId, order: from_driver::Kind) -> Option<Event> {
         Some(match order {
-            from_driver::Kind::Stage(pb::Stage { payload, reads, writes, tasks }) => {
+            from_driver::Kind::Stage(pb::Stage { payload, reads, writes, tasks, width }) => {
                 let (payloads, hosts) = tasks.into_iter().map(|task| (task.payload, task.hosts)).unzip();
                 self.stages.push((payload, payloads));
-                Event::Submit(run, StageOrder { reads, writes, hosts })
+                Event::Submit(run, StageOrder { reads, writes, hosts, width })
             }
             from_driver::Kind::Release(dataset) => Event::Release(run, dataset),
             from_driver::Kind::Win(pb::Win { stage, task, worker, attempt, digest, .. }) => {
@@ -43,6 +44,10 @@ impl Run {
             }
             from_driver::Kind::Tokens(tokens) => {
                 self.tokens = tokens;
+                return None;
+            }
+            from_driver::Kind::Secrets(secrets) => {
+                self.secrets = secrets;
                 return None;
             }
             from_driver::Kind::Attach(_) | from_driver::Kind::Status(_) => return None,

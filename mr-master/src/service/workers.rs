@@ -106,6 +106,7 @@ impl Cluster {
             payload: payloads[task.task as usize].clone(),
             spec,
             tokens: run.tokens.clone(),
+            secrets: run.secrets.clone(),
             stage_payload: known.is_none().then(|| stage_payload.clone()),
             inputs: known.is_none_or(|known| known.as_ptr() != Arc::as_ptr(&inputs)).then(|| self.locate(&inputs)),
         };

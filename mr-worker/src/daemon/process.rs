@@ -34,6 +34,7 @@ impl Process {
         command.arg(CHILD_ARGUMENT).current_dir(folder.join("work")).env("TMPDIR", folder.join("tmp"));
         command
             .env_remove("MR_MASTER")
+            .env_remove("MR_DB_PASSWORD")
             .env_remove("HADOOP_USER_NAME")
             .envs(user.map(|user| ("HADOOP_USER_NAME", user)));
         command.env("HADOOP_TOKEN_FILE_LOCATION", folder.join("tokens")).process_group(0);

@@ -9,7 +9,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use fastrand::Rng;
 use rustix::process::Signal;
 
-use super::Hadoop;
+use super::Services;
 use super::network::{DISK, Machine};
 use crate::daemons::{Background, shuffle_files};
 use crate::examples::example;
@@ -33,7 +33,7 @@ fn job(which: usize) -> String {
 }
 
 struct Lab {
-    hdfs: Hadoop,
+    hdfs: Services,
     hub: Machine,
     /// It has local mode's output of each job.
     here: Sandbox,
@@ -41,7 +41,7 @@ struct Lab {
 
 static LAB: LazyLock<Mutex<Lab>> = LazyLock::new(|| {
     let (hub, here, rng) = (Machine::hub(), Sandbox::new(), &mut Rng::with_seed(1));
-    let hdfs = Hadoop::start(hub.prefix(), &hub.address, &[("DATANODES", "3")]);
+    let hdfs = Services::start(hub.prefix(), &hub.address, &[("DATANODES", "3")]);
     here.write("in/dated", generate::dated(rng, 60_000)).write("in/stays", generate::stays(rng, 60_000));
     here.write("in/records", generate::records(rng, 60_000, 150_000)).write("in/text", generate::text(rng, 60_000));
     hdfs.fs(&here, "-D dfs.blocksize=262144 -D dfs.replication=2 -put in /in");

@@ -4,13 +4,13 @@ use std::sync::LazyLock;
 
 use fastrand::Rng;
 
-use super::Hadoop;
+use super::Services;
 use crate::daemons::Background;
 use crate::generate;
 use crate::reference::{self, Night};
 use crate::support::{Ran, Sandbox, data};
 
-pub static HDFS: LazyLock<Hadoop> = LazyLock::new(|| Hadoop::start(Vec::new(), "127.0.0.1", &[]));
+pub static HDFS: LazyLock<Services> = LazyLock::new(|| Services::start(Vec::new(), "127.0.0.1", &[]));
 
 #[test]
 fn the_three_jobs_read_and_write_files_of_several_blocks() {

@@ -2,14 +2,14 @@
 
 use fastrand::Rng;
 
-use super::Hadoop;
+use super::Services;
 use crate::daemons::{Background, Cluster};
 use crate::examples::example;
 use crate::generate;
 use crate::support::{Ran, Sandbox, sorted, wait_until};
 
 /// A job that has begun to write, and waits at the file `gate`.
-fn gated(hdfs: &Hadoop, here: &Sandbox, options: &str) -> (Background, String) {
+fn gated(hdfs: &Services, here: &Sandbox, options: &str) -> (Background, String) {
     let text = generate::lines(3000, |at| at.to_string()) + &format!("reduce-waits {}\n", here.path("gate").display());
     hdfs.fs(here.write("in", &text), "-put in /in");
     let driver = Background::start(
@@ -21,7 +21,7 @@ fn gated(hdfs: &Hadoop, here: &Sandbox, options: &str) -> (Background, String) {
 
 #[test]
 fn a_job_survives_a_failover_and_reads_erasure_coded_files() {
-    let (here, hdfs) = (Sandbox::new(), Hadoop::start(Vec::new(), "127.0.0.1", &[("HA", "1"), ("DATANODES", "5")]));
+    let (here, hdfs) = (Sandbox::new(), Services::start(Vec::new(), "127.0.0.1", &[("HA", "1"), ("DATANODES", "5")]));
     let (mut driver, text) = gated(&hdfs, &here, "--threads 1");
     here.shell(&format!("kill -KILL $(cat {}/namenode.pid)", hdfs.folder)).succeeds();
     here.write("gate", "");
@@ -42,7 +42,8 @@ fn a_job_survives_a_failover_and_reads_erasure_coded_files() {
 #[test]
 fn kerberos_works_locally_and_by_token_on_a_cluster() {
     let brief_tokens = ("HDFS_SITE", "dfs.namenode.delegation.token.renew-interval=4000");
-    let (cluster, hdfs) = (Cluster::new(2), Hadoop::start(Vec::new(), "127.0.0.1", &[("KERBEROS", "1"), brief_tokens]));
+    let (cluster, hdfs) =
+        (Cluster::new(2), Services::start(Vec::new(), "127.0.0.1", &[("KERBEROS", "1"), brief_tokens]));
     let here = &cluster.here;
     let (mut driver, text) = gated(&hdfs, here, "--master @state/join");
     // A worker that comes after the token's first term has to connect with it anew.

@@ -1,0 +1,89 @@
+//! db-export's input when it is text as people save it, which does not state its columns.
+
+use mr_api::input::{is_number_or_date, same_name};
+use mr_api::prelude::*;
+use mr_api::{Ref, bail, ensure};
+use mr_connectors::db::{self, RowBuffer, Schema};
+
+use super::export::Decoder;
+
+/// How many rows are looked at to tell a header from them.
+const TRIED_ROWS: usize = 50;
+
+/// What the rows are expected to hold: the `asked` columns, or all of the table's.
+pub fn hints(table: Option<&Schema>, asked: &[String]) -> Result<Vec<Column>> {
+    let Some(table) = table else {
+        return Ok(asked
+            .iter()
+            .map(|name| Column { name: Some(name.clone()), position: None, kind: Kind::Text })
+            .collect());
+    };
+    let hint = |(at, column): (usize, &db::Column)| {
+        let kind = match column.kind {
+            db::Kind::Integer(17..) | db::Kind::Decimal(_) | db::Kind::Float | db::Kind::Double => Kind::Integer,
+            db::Kind::Date | db::Kind::Timestamp | db::Kind::Instant => Kind::Time,
+            // A small integer may be a boolean.
+            _ => Kind::Text,
+        };
+        Column::new(&column.name, at, kind)
+    };
+    Ok(if asked.is_empty() { table.clone() } else { table.pick(asked)? }.columns.iter().enumerate().map(hint).collect())
+}
+
+#[derive(Default)]
+struct Survey {
+    header: Option<Vec<String>>,
+    width: usize,
+    rows: usize,
+    has_numbers: bool,
+}
+
+/// The input's fields, all as text, and whether a header names them.
+pub fn survey(
+    paths: &str,
+    known: &[Column],
+    format: &RowFormat,
+    creates: bool,
+    run: &Run<'_>,
+) -> Result<(Schema, bool)> {
+    let look = |survey: &mut Survey, row: Row<'_>| {
+        (survey.header, survey.width, survey.rows) =
+            (row.names().map(Into::into), row.fields().count(), survey.rows + 1);
+        survey.has_numbers |= row.fields().any(|field| is_number_or_date(field.text.trim_ascii(), format));
+        Ok(survey.rows < TRIED_ROWS)
+    };
+    let Survey { header, width, rows, has_numbers } =
+        run.peek(&[Rows::new(paths, known, format).whole()], look)?.remove(0);
+    let known: Vec<&String> = known.iter().flat_map(|column| &column.name).collect();
+    ensure!(
+        rows > 0 || !known.is_empty(),
+        "{paths} has no rows to tell the new table's columns by; name them with --columns"
+    );
+    if let Some(names) = header.as_ref().filter(|_| creates && format.header.is_none() && !has_numbers)
+        && !names.iter().all(|name| known.iter().any(|known| same_name(known, name)))
+    {
+        bail!(
+            "in {paths}, the line `{}` could be a header or a row; give --header yes or --header no",
+            names.join(", ")
+        );
+    }
+    let name = |at: usize| {
+        header.as_ref().map(|names| names[at].clone()).filter(|name| !name.is_empty()).unwrap_or(format!("c{}", at + 1))
+    };
+    let width = if rows > 0 { width } else { known.len() };
+    Ok((Schema::new((0..width).map(|at| (name(at), db::Kind::Text(None)))), header.is_some()))
+}
+
+/// A backslash is only a backslash here, apart from Hive's `\N`.
+pub struct Plain;
+
+impl Decoder for Plain {
+    type In = Row<'static>;
+
+    #[inline]
+    fn decode<'r>(&mut self, row: Ref<'r, Self::In>, buffer: &mut RowBuffer) -> Result<Option<db::Row<'r>>> {
+        row.fields()
+            .for_each(|field| _ = buffer.push((field.is_quoted || *field.text != *b"\\N").then_some(&field.text)));
+        Ok(None)
+    }
+}
