@@ -1,9 +1,11 @@
 //! `mr master` and `mr worker`.
 
+use std::io::IsTerminal;
+
 use futures::FutureExt;
 use mr_api::Result;
 use mr_api::storage::IO;
-use mr_master::service;
+use mr_master::{service, web};
 use mr_worker::{Budget, daemon};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -15,6 +17,10 @@ pub struct Master {
     /// Also runs this many workers here, which share the machine
     #[arg(long, value_name = "N", default_value_t = 0)]
     local_workers: u32,
+    #[command(flatten)]
+    pages: web::Options,
+    #[command(flatten)]
+    export: crate::export::Options,
 }
 
 /// Sets a daemon up. The future ends at the first SIGTERM or SIGINT, and the second ends the process.
@@ -44,8 +50,21 @@ pub fn worker(options: daemon::Options) -> Result {
 impl Master {
     pub fn run(self) -> Result {
         let (stop, machine) = (prepare()?, Budget::new(None, None)?);
+        let join_file = self.options.state.join("join");
+        let launcher = self.export.launcher(join_file.clone())?;
         IO.block_on(async {
             let (master, served) = service::Master::start(&self.options).await?;
+            match web::serve(&master, &self.pages, launcher).await? {
+                // A log is no place for a link that lets its reader in.
+                Some(url) if std::io::stderr().is_terminal() => {
+                    log::info!("The pages: {}", web::sign_in_link(&master.join, &url))
+                }
+                Some(url) => log::info!(
+                    "The pages are at {url}; `mr web --master @{}` prints the link that signs in",
+                    join_file.display()
+                ),
+                None => {}
+            }
             let worker = |_| {
                 let options = daemon::Options {
                     master: master.join.to_string().into(),

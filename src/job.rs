@@ -90,7 +90,7 @@ fn list(mut runs: Vec<pb::RunInfo>, all: bool) -> String {
 }
 
 fn status(run: &pb::RunInfo) -> Result<String> {
-    let pb::Status { step, map, reduce, counters } = run.status.clone().unwrap_or_default();
+    let pb::Status { step, map, reduce, counters, .. } = run.status.clone().unwrap_or_default();
     let mut text = format!("Job: {}\nJob name: {}\nJob state: {}\n", run.id, run.name, run.state().as_str_name());
     writeln!(text, "Step: {step}\nmap() completion: {map:?}\nreduce() completion: {reduce:?}")?;
     writeln!(text, "reason for failure: {}\nCounters: {}", run.error, counters.len())?;

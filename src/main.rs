@@ -1,17 +1,20 @@
 //! The `mr` command.
 
 mod daemons;
+mod export;
 mod fs;
 mod hadoop;
 mod jar;
 mod job;
 mod new;
+mod web;
 
 use std::process::ExitCode;
 
 use clap::{Command, FromArgMatches, Subcommand};
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one")]
 enum Tool {
     /// Runs a job program of your own
     Jar(jar::Jar),
@@ -23,6 +26,8 @@ enum Tool {
     Version,
     /// Lists, shows and kills the runs on a cluster
     Job(job::Job),
+    /// Prints the link that signs in to a master's pages
+    Web(web::Web),
     /// Runs a cluster's master
     Master(daemons::Master),
     /// Runs tasks for a master
@@ -74,6 +79,7 @@ fn main() -> ExitCode {
         }
         Tool::New(new) => new.run(),
         Tool::Job(job) => job.run(),
+        Tool::Web(web) => web.run(),
         Tool::Master(master) => master.run(),
         Tool::Worker(options) => daemons::worker(options),
     };

@@ -80,6 +80,9 @@ pub(crate) struct Options {
     /// Prints the summary and counters on stdout as JSON, after a failure too
     #[arg(long)]
     pub json: bool,
+    /// Writes the run's page to this local file when it ends, after a failure too
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
 }
 
 fn parse_property(text: &str) -> Result<(String, String)> {

@@ -1,9 +1,12 @@
 //! A program of named jobs: its command line, and one run from start to exit status.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use anyhow::Context;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use mr_core::task::catch_panic;
 use mr_core::{Config, Job, Result};
@@ -164,10 +167,20 @@ impl Program {
             Reporter::new(name, entry.streams || is_hadoop()),
             Summary { is_dry: options.dry_run, ..Summary::default() },
         );
+        let (mut report, mut title) = (None, None);
         let mut run = || {
+            // The name keeps a slip of the hand from replacing an input, and making it now finds a wrong path before any work.
+            if let Some(path) = &options.report {
+                anyhow::ensure!(
+                    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("html") || end == "htm"),
+                    "the name of a --report ends in .html"
+                );
+                report = Some(File::create(path).with_context(|| format!("cannot write {}", path.display()))?);
+            }
             let budget = Budget::new(options.memory, options.threads)?;
             let mut config = options.config()?;
             (entry.configure)(matches, &mut config, &mut options)?;
+            title = config.get("mapreduce.job.name");
             let idle = options.check(&config, entry.streams)?;
             summary.notes.extend(
                 (!idle.is_empty())
@@ -200,6 +213,9 @@ impl Program {
             run.end(outcome)
         };
         let outcome = run();
+        if let Some(Err(error)) = report.map(|mut file| file.write_all(reporter.page(title, &outcome).as_bytes())) {
+            summary.notes.push(format!("The report could not be written: {error}"));
+        }
         reporter.conclude(&summary, &outcome, options.json);
         outcome.map_or_else(|error| (entry.failure)(&error), |()| summary.answer.1).into()
     }

@@ -15,6 +15,11 @@ pub fn random_secret() -> Result<String> {
     Ok(blake3::Hash::from_bytes(bytes).to_string())
 }
 
+/// Compares in constant time, as hashes do.
+pub fn same_secret(a: &str, b: &str) -> bool {
+    blake3::hash(a.as_bytes()) == blake3::hash(b.as_bytes())
+}
+
 /// `mr://HOST:PORT/FINGERPRINT/SECRET`. No error ever quotes it.
 #[derive(Clone)]
 pub struct JoinString {

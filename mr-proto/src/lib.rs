@@ -10,7 +10,7 @@ mod transport;
 
 pub use blobs::{Blobs, upload};
 pub use frames::Frames;
-pub use join::{JoinSource, JoinString, random_secret};
+pub use join::{JoinSource, JoinString, random_secret, same_secret};
 pub use transport::{
     Channel, Identity, Listener, MAX_MESSAGE, MasterClient, authorise, connect, describe, is_refusal, server,
 };
@@ -59,4 +59,19 @@ impl pb::Failure {
     pub fn name(&self, run: &str) -> String {
         format!("{}_{}_{:06}_{}", run.replacen("job", "attempt", 1), self.stage, self.task, self.attempt as u32)
     }
+}
+
+impl pb::RunInfo {
+    /// How far it is, from 0 to 1.
+    pub fn progress(&self) -> f32 {
+        if self.state() == pb::State::Succeeded {
+            1.0
+        } else {
+            self.status.as_ref().map_or(0.0, |status| status.progress)
+        }
+    }
+}
+
+fn serialize_state<S: serde::Serializer>(state: &i32, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(pb::State::try_from(*state).unwrap_or_default().as_str_name())
 }

@@ -77,8 +77,7 @@ pub fn server(identity: &Identity) -> Result<Server> {
 /// Refuses a call that does not show `secret`, or is in another protocol.
 pub fn authorise(call: &MetadataMap, secret: &str) -> Result<(), Status> {
     let field = |name: &str| call.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    // Hashes compare in constant time.
-    if blake3::hash(field("mr-secret").as_bytes()) != blake3::hash(secret.as_bytes()) {
+    if !crate::same_secret(field("mr-secret"), secret) {
         return Err(Status::unauthenticated("the secret is not this cluster's"));
     }
     match field("mr-protocol") {

@@ -122,9 +122,9 @@ impl<'c> Child<'c> {
     fn heartbeat(&self) -> from_worker::Kind {
         let running = self.running.iter().map(|(&attempt, at)| pb::Running {
             attempt,
-            stage: 0,
             progress: at.progress(),
             beats: at.beats(),
+            ..Default::default()
         });
         from_worker::Kind::Heartbeat(pb::Progress { running: running.collect(), workers: 0 })
     }

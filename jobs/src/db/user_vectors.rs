@@ -48,6 +48,7 @@ impl Driver for UserVectors {
     }
 
     fn drive(self, run: &mut Run<'_>) -> Result {
+        run.expect_jobs(2);
         let (database, table) = self.database.read()?;
         let table = self.table.or(table).unwrap_or("userdata".into());
         let selection =

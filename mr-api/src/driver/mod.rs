@@ -1,13 +1,16 @@
 //! The driver's side of a run: it plans jobs, hands their stages to an engine, keeps the receipts, and publishes.
 
+mod findings;
 mod layout;
 mod outputs;
+mod profile;
 mod receipts;
 mod update;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use mr_core::input::RejectLimit;
@@ -24,7 +27,7 @@ use self::outputs::Outputs;
 use self::receipts::Receipts;
 use crate::engine::{Engine, Update};
 use crate::options;
-use crate::report::{Cancelled, Reporter, Summary, state};
+use crate::report::{Cancelled, Reporter, Summary, Timeline, state};
 
 /// Plain code that runs jobs and reads their counters. Its fields are its command-line arguments.
 pub trait Driver: clap::Args {
@@ -68,6 +71,8 @@ pub struct Run<'p> {
     live: BTreeMap<DatasetId, Arc<()>>,
     laid: BTreeMap<DatasetId, Laid>,
     receipts: Receipts,
+    timeline: Timeline,
+    next_status: Instant,
     outputs: Outputs,
     /// The files that its jobs read.
     inputs: Vec<(Location, u64)>,
@@ -93,6 +98,8 @@ impl<'p> Run<'p> {
         Ok(Run {
             receipts: Receipts::new(RejectLimit::of(&environment.config)?),
             outputs: Outputs::new(environment.clone(), overwrite, summary.is_dry),
+            timeline: Timeline::new(),
+            next_status: Instant::now(),
             inputs: Vec::new(),
             engine,
             environment,
@@ -120,7 +127,7 @@ impl<'p> Run<'p> {
         drop(job);
         self.submit(&spec)?;
         self.settle()?;
-        self.reporter.progress(1.0, 1.0);
+        self.reporter.progress([1.0; 3]);
         self.receipts.end_job()
     }
 
@@ -136,6 +143,11 @@ impl<'p> Run<'p> {
     pub fn publish(&mut self) -> Result {
         self.check_cancelled()?;
         self.outputs.publish(self.receipts.take_files(), self.summary)
+    }
+
+    /// Says how many jobs the run will have, so that its progress does not start again with each.
+    pub fn expect_jobs(&mut self, jobs: u32) {
+        self.reporter.expected_jobs = jobs;
     }
 
     /// The counters of all jobs so far.
@@ -213,19 +225,29 @@ impl<'p> Run<'p> {
         while !self.receipts.is_settled() {
             self.check_cancelled()?;
             match self.engine.next()? {
-                Update::Won { stage, task, attempt, report } => self.receipts.accept(stage, task, attempt, report)?,
+                Update::Won(won, report) => {
+                    self.timeline.enter(&won, pb::State::Succeeded);
+                    self.receipts.accept(won.stage, won.task, won.attempt, report)?;
+                }
                 Update::Settled(stages) => self.receipts.settle(stages),
                 Update::Failed(failure) => {
                     let cause = self.receipts.explain(&failure);
-                    self.reporter.attempt_failed(&failure, &cause);
-                    ensure!(!failure.last, cause);
+                    let pb::Failure { stage, task, attempt, took_ms, last, .. } = failure;
+                    let failed =
+                        pb::Running { stage, task, attempt, took_ms, host: failure.host.clone(), ..Default::default() };
+                    self.timeline.enter(&failed, pb::State::Failed);
+                    self.reporter.attempt_failed(failure, &cause);
+                    ensure!(!last, cause);
                 }
                 Update::Waiting(reason) => self.reporter.waiting(reason),
                 Update::Progress(running) => {
-                    let [map, reduce] = self.receipts.progress(&running);
-                    self.reporter.progress(map, reduce);
-                    if self.engine.is_remote() {
-                        self.engine.show(self.reporter.status(&self.receipts.counters()));
+                    self.timeline.observe(&running);
+                    self.reporter.progress(self.receipts.progress(&running));
+                    if self.engine.is_remote() && Instant::now() >= self.next_status {
+                        let (started, status) = (Instant::now(), self.status(&running));
+                        self.engine.show(status);
+                        // With many tasks it takes a while, and receipts must not queue behind it.
+                        self.next_status = Instant::now() + 20 * started.elapsed();
                     }
                 }
             }
@@ -234,13 +256,20 @@ impl<'p> Run<'p> {
         Ok(())
     }
 
+    fn status(&self, running: &[pb::Running]) -> pb::Status {
+        let profile = Some(profile::profile(&self.receipts, &self.timeline, running, self.summary));
+        pb::Status { profile, ..self.reporter.status(&self.receipts.counters()) }
+    }
+
     /// Publishes if all went well, and cleans up in any case.
     pub(crate) fn end(mut self, outcome: Result) -> Result {
         let outcome = outcome.and_then(|()| self.publish());
         self.receipts.summarise(self.summary);
         let error = outcome.as_ref().err().map(|error| format!("{error:#}")).unwrap_or_default();
-        let status = Some(self.reporter.status(&self.summary.counters));
-        self.engine.stop(pb::Ending { run: 0, state: state(&outcome).into(), error, status });
+        self.timeline.observe(&[]);
+        let status = self.status(&[]);
+        self.reporter.last_status = Some(status.clone());
+        self.engine.stop(pb::Ending { run: 0, state: state(&outcome).into(), error, status: Some(status) });
         if let Err(error) = self.outputs.clean_up().context("temporary files were left behind") {
             self.summary.notes.push(format!("{error:#}"));
         }

@@ -15,25 +15,34 @@ use mr_proto::pb;
 use super::outputs::Files;
 use crate::report::Summary;
 
-struct Stage {
-    name: &'static str,
-    spec: Arc<StageSpec>,
+pub(super) struct Stage {
+    pub name: &'static str,
+    pub spec: Arc<StageSpec>,
     /// The attempt that won each task, and its report.
-    tasks: Vec<Option<(u64, Report)>>,
+    pub tasks: Vec<Option<(u64, Report)>>,
 }
 
 impl Stage {
-    fn reports(&self) -> impl Iterator<Item = &Report> {
+    pub fn reports(&self) -> impl Iterator<Item = &Report> {
         self.tasks.iter().flatten().map(|(_, report)| report)
     }
 
-    fn total(&self, counter: Counter) -> u64 {
+    /// From 0 to 1, for the stage with this number.
+    pub fn progress(&self, number: u32, running: &[pb::Running]) -> f32 {
+        let partly: f32 =
+            running.iter().filter(|attempt| attempt.stage == number).map(|attempt| attempt.progress).sum();
+        ((self.reports().count() as f32 + partly) / self.tasks.len() as f32).min(1.0)
+    }
+
+    pub fn total(&self, counter: Counter) -> u64 {
         self.reports().map(|report| report.counters.get(counter)).sum()
     }
 }
 
 pub(super) struct Receipts {
-    stages: Vec<Stage>,
+    pub stages: Vec<Stage>,
+    /// The first files that were handed over to be published.
+    pub published: Vec<pb::File>,
     settled: u32,
     /// The first stage of the current job.
     job_start: usize,
@@ -45,7 +54,15 @@ pub(super) struct Receipts {
 
 impl Receipts {
     pub fn new(reject_limit: RejectLimit) -> Receipts {
-        Receipts { stages: Vec::new(), settled: 0, job_start: 0, planned: [0; 2], reject_limit, rejected: 0 }
+        Receipts {
+            stages: Vec::new(),
+            published: Vec::new(),
+            settled: 0,
+            job_start: 0,
+            planned: [0; 2],
+            reject_limit,
+            rejected: 0,
+        }
     }
 
     pub fn begin_job(&mut self) {
@@ -110,17 +127,15 @@ impl Receipts {
         text
     }
 
-    /// How far the current job's maps are, and its reducers, from 0 to 1.
-    pub fn progress(&self, running: &[(u32, f32)]) -> [f32; 2] {
+    /// How far the current job's maps are, its reducers, and all of it, from 0 to 1.
+    pub fn progress(&self, running: &[pb::Running]) -> [f32; 3] {
         let mut done = [0.0; 2];
-        for (number, stage) in
-            self.stages.iter().enumerate().skip(self.job_start).filter(|(_, stage)| !stage.spec.is_trial())
+        for (number, stage) in (0..).zip(&self.stages).skip(self.job_start).filter(|(_, stage)| !stage.spec.is_trial())
         {
-            let partly: f32 = running.iter().filter(|(of, _)| *of as usize == number).map(|(_, part)| part).sum();
-            let share = (stage.reports().count() as f32 + partly) / stage.tasks.len() as f32;
-            done[usize::from(!stage.spec.inputs.is_empty())] += share.min(1.0);
+            done[usize::from(!stage.spec.inputs.is_empty())] += stage.progress(number, running);
         }
-        [0, 1].map(|kind| (done[kind] / self.planned[kind] as f32).min(1.0))
+        let [maps, reducers] = self.planned.map(|stages| stages as f32);
+        [done[0] / maps, done[1] / reducers, (done[0] + done[1]) / (maps + reducers)].map(|share| share.min(1.0))
     }
 
     /// Fails once there are too many bad rows, and the first of them in input order is known.
@@ -172,6 +187,12 @@ impl Receipts {
         let mut files = Vec::new();
         for Stage { spec, tasks, .. } in &mut self.stages {
             if let FileDestination::Staged { root, .. } = &spec.files {
+                for (_, Report { files, counters, .. }) in tasks.iter().flatten() {
+                    let emitted = counters.get(Counter::MAP_OUTPUT) + counters.get(Counter::REDUCE_OUTPUT);
+                    let records = (files.len() == 1 && emitted > 0 && spec.outputs.is_empty()).then_some(emitted);
+                    let room = super::profile::FILES - self.published.len();
+                    self.published.extend(files.iter().take(room).map(|name| pb::File { name: name.clone(), records }));
+                }
                 let of_task =
                     |(attempt, report): &mut (u64, Report)| (root.clone(), *attempt, std::mem::take(&mut report.files));
                 files.extend(tasks.iter_mut().flatten().map(of_task));

@@ -184,16 +184,18 @@ impl Engine for Cluster {
     fn next(&mut self) -> Result<Update> {
         Ok(match IO.block_on(self.listen()) {
             Ok(Some(to_driver::Kind::Win(win))) => {
-                let pb::Win { stage, task, attempt, .. } = win;
+                let pb::Win { stage, task, attempt, took_ms, .. } = win;
+                let attempt =
+                    pb::Running { stage, task, attempt, took_ms, host: win.host.clone(), ..Default::default() };
                 let report = from_wire(&win.receipt)?;
                 self.replay.push(from_driver::Kind::Win(pb::Win { receipt: Default::default(), ..win }));
-                Update::Won { stage, task, attempt, report }
+                Update::Won(attempt, report)
             }
             Ok(Some(to_driver::Kind::Settled(stages))) => Update::Settled(stages),
             Ok(Some(to_driver::Kind::Failure(failure))) => Update::Failed(failure),
             Ok(Some(to_driver::Kind::Progress(progress))) if progress.workers > 0 => {
                 self.last_served = Instant::now();
-                Update::Progress(progress.running.iter().map(|attempt| (attempt.stage, attempt.progress)).collect())
+                Update::Progress(progress.running)
             }
             Ok(Some(to_driver::Kind::Progress(_))) => self.waiting("the cluster has no workers".into())?,
             Ok(_) => Update::Waiting(String::new()),

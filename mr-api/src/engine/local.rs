@@ -21,13 +21,14 @@ type Channel<T> = (Sender<T>, Receiver<T>);
 
 pub(crate) struct Local {
     id: String,
+    host: String,
     scheduler: Scheduler,
     catalog: Catalog,
     environment: Arc<Environment>,
     /// Each stage, and the input of its tasks that are not done.
     stages: Vec<(Arc<StageSpec>, BTreeMap<u32, TaskInput>)>,
     released: BTreeSet<DatasetId>,
-    running: BTreeMap<AttemptId, (u32, Arc<Monitor>)>,
+    running: BTreeMap<AttemptId, (TaskId, Arc<Monitor>, Instant)>,
     blocks: BTreeMap<(DatasetId, AttemptId), Vec<Arc<Block>>>,
     news: Channel<(AttemptId, News)>,
     updates: VecDeque<Update>,
@@ -41,6 +42,7 @@ impl Local {
         scheduler.handle(Event::Open(0, Policy { max_attempts: 4, speculate: false }));
         Local {
             id: format!("job_local{}_0001", std::process::id()),
+            host: whoami::hostname().unwrap_or("this machine".into()),
             scheduler,
             catalog: catalog.clone(),
             environment,
@@ -60,7 +62,7 @@ impl Local {
             match effect {
                 Effect::Start { on, task, inputs } => self.start(on.attempt, task, &inputs),
                 Effect::Discard(Holder { attempt, .. }) => {
-                    self.running.get(&attempt).inspect(|(_, monitor)| monitor.cancel());
+                    self.running.get(&attempt).inspect(|(_, monitor, _)| monitor.cancel());
                 }
                 Effect::Release(_, dataset) => self.blocks.retain(|(held, _), _| held.0 != dataset),
                 Effect::Won(..) | Effect::Failed(_) => self.updates.extend(verdict.take()),
@@ -77,7 +79,7 @@ impl Local {
             blocks.extend(holders.iter().flat_map(|holder| &self.blocks[&(dataset, holder.attempt)]).cloned());
         }
         let (monitor, news) = (Arc::<Monitor>::default(), self.news.0.clone());
-        self.running.insert(attempt, (task.stage, monitor.clone()));
+        self.running.insert(attempt, (task, monitor.clone(), Instant::now()));
         let work = Work {
             spec: TaskSpec { stage: stage.clone(), index: task.task, attempt, input: tasks[&task.task].clone() },
             environment: self.environment.clone(),
@@ -90,33 +92,38 @@ impl Local {
         }
     }
 
+    fn describe(&self, attempt: AttemptId) -> Option<pb::Running> {
+        let (TaskId { stage, task, .. }, monitor, started) = self.running.get(&attempt)?;
+        let (host, took_ms) = (self.host.clone(), started.elapsed().as_millis() as u64);
+        Some(pb::Running { attempt, stage: *stage, task: *task, progress: monitor.progress(), beats: 0, host, took_ms })
+    }
+
     fn hear(&mut self, attempt: AttemptId, news: News) {
         let News::Ended(result) = news else { return self.handle(Event::Computed(attempt), None) };
+        let ended = self.describe(attempt).filter(|_| self.scheduler.task_of(attempt).is_some());
         self.running.remove(&attempt);
-        let Some(TaskId { stage, task, .. }) = self.scheduler.task_of(attempt) else { return };
+        let Some(ended @ pb::Running { stage, task, took_ms, .. }) = ended else { return };
         let (outcome, verdict) = match result {
             Ok(output) => {
                 for (dataset, blocks) in output.blocks {
                     self.blocks.insert((dataset, attempt), blocks.into_iter().map(Arc::new).collect());
                 }
                 self.stages[stage as usize].1.remove(&task);
-                (Outcome::Done { digest: 0 }, Update::Won { stage, task, attempt, report: output.report })
+                (Outcome::Done { digest: 0 }, Update::Won(ended, output.report))
             }
-            Err(failure) => {
-                let host = whoami::hostname().unwrap_or("this machine".into());
-                (
-                    Outcome::Failed { retry: failure.transient },
-                    Update::Failed(pb::Failure {
-                        stage,
-                        task,
-                        attempt,
-                        host,
-                        message: failure.message,
-                        log: String::new(),
-                        last: true,
-                    }),
-                )
-            }
+            Err(failure) => (
+                Outcome::Failed { retry: failure.transient },
+                Update::Failed(pb::Failure {
+                    stage,
+                    task,
+                    attempt,
+                    host: ended.host,
+                    took_ms,
+                    message: failure.message,
+                    log: String::new(),
+                    last: true,
+                }),
+            ),
         };
         self.handle(Event::Ended(Holder { worker: 0, attempt }, outcome), Some(verdict));
         self.stages[stage as usize].0.inputs.iter().for_each(|&dataset| self.trim(dataset));
@@ -169,7 +176,7 @@ impl Engine for Local {
             let Ok((attempt, news)) = self.news.1.recv_deadline(self.next_pulse) else {
                 self.next_pulse = Instant::now() + PULSE;
                 return Ok(Update::Progress(
-                    self.running.values().map(|(stage, at)| (*stage, at.progress())).collect(),
+                    self.running.keys().filter_map(|&attempt| self.describe(attempt)).collect(),
                 ));
             };
             self.hear(attempt, news);

@@ -49,15 +49,16 @@ pub(crate) trait Engine {
     fn stop(&mut self, ending: pb::Ending);
 }
 
+#[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 pub(crate) enum Update {
     /// This receipt counts for its task, in place of any earlier one.
-    Won { stage: u32, task: u32, attempt: u64, report: Report },
+    Won(pb::Running, Report),
     /// This many stages have all their receipts.
     Settled(u32),
     /// An attempt failed, and perhaps the run with it.
     Failed(pb::Failure),
     /// Nothing is happening, for this reason if there is one.
     Waiting(String),
-    /// The stage of each running attempt, and how far it is.
-    Progress(Vec<(u32, f32)>),
+    /// The attempts that are running.
+    Progress(Vec<pb::Running>),
 }

@@ -1,6 +1,7 @@
 //! What the user sees on stderr: a bar on a terminal and Hadoop's log lines otherwise, and then a summary.
 
 mod summary;
+mod timeline;
 
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
@@ -11,6 +12,7 @@ use mr_core::{Counters, Result};
 use mr_proto::pb;
 pub use summary::Cancelled;
 pub(crate) use summary::{Summary, state};
+pub(crate) use timeline::Timeline;
 
 /// Logs keep every line, so they get few.
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
@@ -26,6 +28,10 @@ pub(crate) struct Reporter {
     logged: (Instant, [u32; 2]),
     status: pb::Status,
     waiting_for: String,
+    pub expected_jobs: u32,
+    /// For the page of `--report`.
+    pub last_status: Option<pb::Status>,
+    failures: Vec<pb::Failure>,
 }
 
 /// A closed pipe is no reason to fail a job.
@@ -48,6 +54,9 @@ impl Reporter {
             logged: (started, [0; 2]),
             status: pb::Status::default(),
             waiting_for: String::new(),
+            expected_jobs: 0,
+            last_status: None,
+            failures: Vec::new(),
         }
     }
 
@@ -71,7 +80,14 @@ impl Reporter {
         }
         self.bar.iter().for_each(|bar| bar.set_prefix(title.clone()));
         self.logged.1 = [u32::MAX; 2];
-        self.status = pb::Status { step: title, ..pb::Status::default() };
+        self.status = pb::Status { step: title, progress: self.overall(0.0), ..pb::Status::default() };
+    }
+
+    /// How far the run is, when its current job is this far. A run that outlasts what was expected never quite ends.
+    fn overall(&self, job: f32) -> f32 {
+        let jobs =
+            if self.jobs <= self.expected_jobs || self.jobs == 1 { self.expected_jobs.max(1) } else { self.jobs + 1 };
+        self.status.progress.min(0.99).max(((self.jobs - 1) as f32 + job) / jobs as f32)
     }
 
     /// Says something that is worth a line on a terminal too.
@@ -80,11 +96,13 @@ impl Reporter {
         self.bar.iter().for_each(|bar| bar.println(&message));
     }
 
-    pub fn attempt_failed(&self, failure: &pb::Failure, cause: &str) {
+    pub fn attempt_failed(&mut self, failure: pb::Failure, cause: &str) {
         if !failure.last {
             let name = failure.name(self.id.as_deref().unwrap_or_default());
             self.announce(format!("Task Id : {name}, Status : FAILED\n{cause}"));
         }
+        self.failures.truncate(mr_master::service::KEPT_FAILURES - 1);
+        self.failures.insert(0, failure);
     }
 
     pub fn waiting(&mut self, reason: String) {
@@ -101,7 +119,8 @@ impl Reporter {
         pb::Status { counters: counters.collect(), ..self.status.clone() }
     }
 
-    pub fn progress(&mut self, map: f32, reduce: f32) {
+    pub fn progress(&mut self, [map, reduce, job]: [f32; 3]) {
+        self.status.progress = self.overall(job);
         (self.status.map, self.status.reduce, self.waiting_for) = (map, reduce, String::new());
         let percents @ [map, reduce] = [map, reduce].map(|share| (share * 100.0) as u32);
         if let Some(bar) = &self.bar {
@@ -111,6 +130,23 @@ impl Reporter {
             self.log(format_args!(" map {map}% reduce {reduce}%"));
             self.logged = (Instant::now(), percents);
         }
+    }
+
+    /// The run's page, as one file.
+    pub fn page(&mut self, name: Option<String>, outcome: &Result) -> String {
+        let finished_ms = jiff::Timestamp::now().as_millisecond();
+        mr_master::pages::report(&pb::RunInfo {
+            run: 0,
+            id: self.id.clone().unwrap_or_default(),
+            name: name.unwrap_or(self.name.clone()),
+            user: whoami::username().unwrap_or_default(),
+            state: state(outcome).into(),
+            started_ms: finished_ms - self.started.elapsed().as_millis() as i64,
+            finished_ms,
+            status: self.last_status.take(),
+            error: outcome.as_ref().err().map(|error| format!("{error:#}")).unwrap_or_default(),
+            failures: std::mem::take(&mut self.failures),
+        })
     }
 
     pub fn conclude(self, summary: &Summary, outcome: &Result, json: bool) {

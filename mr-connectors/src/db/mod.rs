@@ -48,7 +48,7 @@ mod staging;
 pub use address::Database;
 pub use connection::Engine;
 pub use load::{Load, Mode, Target};
-pub use options::{DatabaseOptions, Properties};
+pub use options::{DatabaseOptions, PASSWORD_VARIABLE, Properties};
 pub use row::{Row, RowBuffer, Unchanged};
 pub use schema::{Column, Kind, Schema};
 pub use select::Select;

@@ -7,7 +7,8 @@ use mr_api::{Context, Result, Secret};
 
 use super::Database;
 
-const PASSWORD_VARIABLE: &str = "MR_DB_PASSWORD";
+/// The variable that has the password, where nothing else does.
+pub const PASSWORD_VARIABLE: &str = "MR_DB_PASSWORD";
 
 /// A Java properties file, in UTF-8.
 #[derive(Default)]
@@ -30,12 +31,11 @@ impl Properties {
         self.0.get(&name.to_lowercase()).map(|value| value.trim_end().to_owned()).filter(|value| !value.is_empty())
     }
 
-    /// The database at `url`, with the `user` and `password` whose names start with `prefix`, or else the password in
-    /// `MR_DB_PASSWORD`.
-    pub fn database(&self, url: &str, prefix: &str) -> Result<Database> {
-        let user = self.get(&format!("{prefix}user")).or(self.get(&format!("{prefix}username")));
-        let password = self.0.get(&format!("{prefix}password")).filter(|text| !text.is_empty()).cloned();
-        Ok(Database::parse(url)?.or_as(user, password.or(std::env::var(PASSWORD_VARIABLE).ok())))
+    /// Writes them as a file would have them.
+    pub fn write(&self, to: impl std::io::Write) -> Result {
+        let mut writer = java_properties::PropertiesWriter::new_with_encoding(to, encoding_rs::UTF_8);
+        self.0.iter().try_for_each(|(name, value)| writer.write(name, value))?;
+        Ok(writer.finish()?)
     }
 }
 
@@ -64,15 +64,22 @@ impl DatabaseOptions {
         Ok((database, properties.get("tableName")))
     }
 
-    /// The database, by the properties whose names start with `prefix`, and all of the properties.
+    /// The database, by the properties whose names start with `prefix`. They come with it, with `--url` and the password
+    /// from the environment filled in.
     pub fn read_under(&self, prefix: &str) -> Result<(Database, Properties)> {
-        let properties = self.config.as_deref().map(Properties::read).transpose()?.unwrap_or_default();
-        let url = self
-            .url
-            .clone()
-            .or(properties.get(&format!("{prefix}url")))
-            .with_context(|| format!("the --config file has no {prefix}url"))?;
-        let mut database = properties.database(&url, prefix)?.connections(self.connections);
+        let mut properties = self.config.as_deref().map(Properties::read).transpose()?.unwrap_or_default();
+        let [url, user, username, password] =
+            ["url", "user", "username", "password"].map(|name| format!("{prefix}{name}"));
+        properties.0.retain(|_, value| !value.is_empty());
+        properties.0.extend(self.url.clone().map(|given| (url.clone(), given)));
+        if let Ok(text) = std::env::var(PASSWORD_VARIABLE) {
+            properties.0.entry(password.clone()).or_insert(text);
+        }
+        let database =
+            Database::parse(&properties.get(&url).with_context(|| format!("the --config file has no {url}"))?)?;
+        let mut database = database
+            .or_as(properties.get(&user).or(properties.get(&username)), properties.0.get(&password).cloned())
+            .connections(self.connections);
         if let Some(file) = &self.password_file {
             let text = std::fs::read_to_string(file)
                 .with_context(|| format!("cannot read the password in {}", file.display()))?;

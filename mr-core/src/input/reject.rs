@@ -68,16 +68,20 @@ impl Reject {
 
     /// Its place, its reason and the row.
     pub fn describe(&self, storage: &Storage) -> String {
-        let place = match &self.place {
-            Place::File(file, offset) => file.place(storage, *offset),
-            row => row.in_short().join(", "),
-        };
-        format!("{place}: {}\n    {}", self.fault, self.row)
+        let Place::File(file, offset) = &self.place else { return self.to_string() };
+        format!("{}: {}\n    {}", file.place(storage, *offset), self.fault, self.row)
     }
 
     /// What probably led to it.
     pub fn likely_cause(&self) -> Option<&str> {
         self.fault.likely_cause.as_deref()
+    }
+}
+
+/// As [`describe`](Reject::describe), without reading the file to count its lines.
+impl fmt::Display for Reject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}\n    {}", self.place.in_short().join(", "), self.fault, self.row)
     }
 }
 

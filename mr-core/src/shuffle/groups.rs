@@ -13,7 +13,7 @@ pub(crate) fn reduce_groups<R: Reducer>(
 ) -> Result {
     let whole = <R::Group as PrefixOf<R::Key>>::WHOLE;
     let (mut first_key, mut group_scratch, mut key_scratch) = (Vec::new(), Vec::new(), Vec::new());
-    let mut groups = 0;
+    let (mut groups, mut largest) = (0, (0, Vec::new()));
     while reader.load(out.task())? {
         while let Some((key, _)) = reader.peek()? {
             key.clone_into(&mut first_key);
@@ -21,14 +21,24 @@ pub(crate) fn reduce_groups<R: Reducer>(
             let mut rest = &mut group_scratch[..];
             let group = R::Group::read_key(&mut rest, whole)?;
             let encoded = &first_key[..first_key.len() - rest.len()];
-            let mut values = Group { start: reader.position(), reader, encoded, whole, scratch: &mut key_scratch };
+            let mut values =
+                Group { start: reader.position(), reader, encoded, whole, scratch: &mut key_scratch, taken: 0 };
             out.task().beat()?;
             groups += 1;
             reducer.reduce(group, &mut values, out)?;
             while values.take()?.is_some() {}
+            if values.taken > largest.0 {
+                largest = (values.taken, encoded[..encoded.len().min(256)].to_vec());
+            }
         }
     }
     out.task().count(Counter::REDUCE_GROUPS, groups);
+    // Only text shows through its encoding.
+    let text = str::from_utf8(&largest.1)
+        .ok()
+        .map(|text| text.trim_end_matches(['\0', '\x01']))
+        .filter(|text| !text.contains(char::is_control));
+    out.task().largest_group = (largest.0, text.map(|text| crate::input::excerpt(text.as_bytes())));
     Ok(())
 }
 
@@ -39,6 +49,7 @@ struct Group<'g, 'b> {
     encoded: &'g [u8],
     whole: bool,
     scratch: &'g mut Vec<u8>,
+    taken: u64,
 }
 
 impl Group<'_, '_> {
@@ -50,7 +61,9 @@ impl Group<'_, '_> {
 
     #[inline(always)]
     fn take(&mut self) -> Result<Option<&[u8]>> {
-        Ok(self.has_next()?.then(|| self.reader.take().1))
+        let has_next = self.has_next()?;
+        self.taken += u64::from(has_next);
+        Ok(has_next.then(|| self.reader.take().1))
     }
 }
 
@@ -65,6 +78,7 @@ impl<K: Key, V: Data> Values<K, V> for Group<'_, '_> {
         if !self.has_next()? {
             return Ok(None);
         }
+        self.taken += 1;
         let (key, mut value) = self.reader.take();
         key.clone_into(self.scratch);
         Ok(Some((K::read_key(&mut &mut self.scratch[..], true)?, V::read(&mut value, true)?)))
@@ -72,6 +86,7 @@ impl<K: Key, V: Data> Values<K, V> for Group<'_, '_> {
 
     #[inline]
     fn rewind(&mut self) -> Result {
+        self.taken = 0;
         self.reader.seek(self.start)
     }
 }

@@ -40,6 +40,11 @@ impl Location {
         is_inside.then(|| Location { path: other.path.clone(), ..self.clone() })
     }
 
+    /// Its path within its file system.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
     /// Its path, if it is on local disk.
     pub fn local_path(&self) -> Option<&str> {
         self.authority.is_empty().then_some(&self.path)

@@ -95,6 +95,7 @@ pub struct Task {
     pub(crate) input_range: Range<u64>,
     pub(crate) input_offset: u64,
     pub(crate) emitted: u64,
+    pub(crate) largest_group: (u64, Option<String>),
 }
 
 /// What an attempt leaves behind.
@@ -134,6 +135,7 @@ impl Task {
             input_range: 0..0,
             input_offset: 0,
             emitted: 0,
+            largest_group: (0, None),
         })
     }
 
@@ -312,7 +314,13 @@ impl Task {
         };
         self.tally.add(tasks, 1);
         self.tally.add(emitted, self.emitted);
-        let mut report = Report { rejects: self.rejects, notes: self.notes, told: self.told, ..Report::default() };
+        let mut report = Report {
+            rejects: self.rejects,
+            notes: self.notes,
+            told: self.told,
+            largest_group: self.largest_group,
+            ..Report::default()
+        };
         let mut blocks = Vec::new();
         for (dataset, writer) in self.writers {
             blocks.push((dataset, writer.finish(dataset, &mut self.tally, &mut report)?));

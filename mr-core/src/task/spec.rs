@@ -125,6 +125,8 @@ pub struct Report {
     pub notes: Vec<String>,
     /// What it has to say to the driver, serialised.
     pub told: Vec<Vec<u8>>,
+    /// How many records a reducer's largest group had, and its key if that is text.
+    pub largest_group: (u64, Option<String>),
     /// What a trial run found.
     pub sample: Option<Sample>,
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::graph::Task;
-use super::{Attempt, Effect, Holder, Run, Scheduler, TaskId, WorkerId};
+use super::{Attempt, Demand, Effect, Holder, Run, Scheduler, TaskId, WorkerId};
 
 /// After this many failures a worker gets no more of a run's tasks, while others are left.
 const STRIKES: u32 = 3;
@@ -29,6 +29,24 @@ impl Scheduler {
                 None => drop(runs.remove(fewest)),
             }
         }
+    }
+
+    /// The work that could be going on now.
+    pub fn demand(&mut self) -> Demand {
+        let mut demand = Demand::default();
+        for run in self.runs.values_mut() {
+            demand.tasks += run.running;
+            for stage in run.graph.startable().into_iter().map(|number| &run.graph.stages[number as usize]) {
+                let room =
+                    if stage.width == 0 { usize::MAX } else { (stage.width as usize).saturating_sub(run.running) };
+                demand.tasks += stage.pending.len().min(room);
+                stage
+                    .near
+                    .iter()
+                    .for_each(|(host, tasks)| *demand.near.entry(host.clone()).or_default() += tasks.len());
+            }
+        }
+        demand
     }
 
     /// Whether the stage of `id` is within its width.

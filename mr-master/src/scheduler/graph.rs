@@ -30,7 +30,7 @@ pub(super) struct Stage {
     lost: BTreeSet<u32>,
     unavailable: usize,
     /// The tasks whose input each host has, last first. Those no longer pending are dropped when they come up.
-    near: BTreeMap<String, Vec<u32>>,
+    pub near: BTreeMap<String, Vec<u32>>,
     inputs: Option<Inputs>,
     /// How long the winners took, and how many they are.
     pub time_taken: (Duration, u32),

@@ -1,5 +1,6 @@
 //! What goes into the scheduler, and what comes out.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -52,6 +53,15 @@ pub struct StageOrder {
     pub hosts: Vec<Vec<String>>,
     /// How many of its attempts may run at once, or 0 for any number.
     pub width: u32,
+}
+
+/// The work that could be going on, for whoever can get more workers.
+#[derive(Default)]
+pub struct Demand {
+    /// How many tasks are running, or wait for nothing but a slot.
+    pub tasks: usize,
+    /// How many of the latter have their input on each host.
+    pub near: BTreeMap<String, usize>,
 }
 
 /// How an attempt ended.

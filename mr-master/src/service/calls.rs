@@ -68,7 +68,8 @@ impl master_server::Master for Master {
         for _ in 0..attach.replay {
             replay.push(next().await.ok_or(Status::unavailable("the replay was cut short"))?);
         }
-        if attach.run != 0 {
+        // Those of a run that has its own name end with their master.
+        if attach.run != 0 && attach.spec.as_ref().is_none_or(|spec| spec.id.is_empty()) {
             tokio::time::sleep_until((self.started + REJOINING).into()).await;
         }
         let (master, (outbox, outgoing)) = (self.clone(), unbounded_channel());
@@ -100,13 +101,16 @@ impl master_server::Master for Master {
     }
 
     async fn list(&self, call: Request<pb::Query>) -> Answer<pb::Runs> {
-        let (cluster, id) = (self.cluster(), &call.get_ref().id);
-        let all = cluster.history.runs.values();
-        let runs = match &**id {
-            "" => all.map(|info| pb::RunInfo { status: None, failures: Vec::new(), ..info.clone() }).collect(),
-            _ => all.filter(|info| info.id == *id).cloned().collect(),
+        let runs = match &*call.get_ref().id {
+            "" => self.runs().into_iter().rev().collect(),
+            id => self.run(id).into_iter().collect(),
         };
         Ok(Response::new(pb::Runs { runs }))
+    }
+
+    async fn pages(&self, _: Request<pb::Empty>) -> Answer<pb::Link> {
+        let url = self.pages.get().ok_or(Status::not_found("it serves no pages; start it with --web ADDR"))?;
+        Ok(Response::new(pb::Link { url: url.clone() }))
     }
 
     async fn has(&self, call: Request<pb::Blob>) -> Answer<pb::Empty> {

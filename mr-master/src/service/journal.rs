@@ -7,6 +7,16 @@ use anyhow::{Context, Result, ensure};
 use mr_proto::pb::Record;
 use prost::Message;
 
+/// Where a journal is kept. It is shown as that place.
+pub trait Store: std::fmt::Display + Send {
+    /// All of it, if there is one.
+    fn read(&mut self) -> Result<Option<Vec<u8>>>;
+    /// Atomically makes it these bytes.
+    fn replace(&mut self, journal: Vec<u8>) -> Result<()>;
+    /// Adds to what was last put there. A crash may leave a part of the bytes.
+    fn append(&mut self, record: &[u8]) -> Result<()>;
+}
+
 pub const HEADING: &[u8] = b"mr journal 1\n";
 
 pub fn encode(record: &Record) -> Vec<u8> {

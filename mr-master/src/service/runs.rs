@@ -64,7 +64,9 @@ impl Cluster {
         driver: Outbox<pb::ToDriver>,
     ) -> Result<RunId, Status> {
         let spec = attach.spec.unwrap_or_default();
-        let id = match attach.run {
+        let named = self.history.runs.values().find(|info| info.id == spec.id).map_or(0, |info| info.run);
+        let known = if spec.id.is_empty() { attach.run } else { named };
+        let id = match known {
             0 => self.history.begin(&spec).map_err(|error| Status::internal(format!("{error:#}")))?,
             id if self.runs.contains_key(&id) => id,
             id => {
@@ -74,12 +76,7 @@ impl Cluster {
             }
         };
         let info = self.history.runs[&id].clone();
-        log::info!(
-            "{} {} ({})",
-            if attach.run == 0 { "Running" } else { "Resuming" },
-            info.id,
-            info.name.escape_debug()
-        );
+        log::info!("{} {} ({})", if known == 0 { "Running" } else { "Resuming" }, info.id, info.name.escape_debug());
         let policy = Policy { max_attempts: spec.max_attempts, speculate: spec.speculate };
         let mut run = Run { spec, driver: Some(driver), ..Run::default() };
         run.tell(to_driver::Kind::Attached(info));
@@ -114,13 +111,12 @@ impl Cluster {
         let orphans =
             self.runs.iter().filter(|(_, run)| run.driver.is_none() && self.now - run.detached > DRIVER_GRACE);
         for run in orphans.map(|(&id, _)| id).collect::<Vec<_>>() {
-            self.finish(pb::Ending {
-                run,
-                state: pb::State::Killed.into(),
-                error: "its driver vanished".into(),
-                status: None,
-            });
+            self.kill(run, "its driver vanished");
         }
+    }
+
+    pub fn kill(&mut self, run: RunId, reason: &str) {
+        self.finish(pb::Ending { run, state: pb::State::Killed.into(), error: reason.into(), status: None });
     }
 
     /// Ends a run. The replies are those of the workers that had a part in it, once they have cleaned up.

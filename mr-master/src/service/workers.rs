@@ -2,21 +2,31 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use mr_proto::pb::{self, from_worker, to_driver, to_worker};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::cluster::{Cluster, Outbox};
+use super::{Health, WorkerInfo};
 use crate::scheduler::{Effect, Event, Holder, Inputs, Outcome, RunId, TaskId, WorkerId};
 
 /// How many failed attempts of a run keep their logs.
-const KEPT_FAILURES: usize = 20;
+pub const KEPT_FAILURES: usize = 20;
+/// How many vanished workers the pages show.
+const KEPT_WORKERS: usize = 20;
 
 /// The inputs that a session last had for each stage that it knows.
 type Sent = BTreeMap<u32, Weak<Vec<Vec<Holder>>>>;
 
 pub(super) struct Worker {
     pub peer: pb::Peer,
+    pub slots: u32,
+    pub memory: u64,
+    pub heard: Duration,
+    pub is_draining: bool,
+    /// When each of its attempts did.
+    pub started: BTreeMap<u64, Instant>,
     /// As of its last heartbeat.
     pub running: Vec<pb::Running>,
     /// Those that it has a part in.
@@ -27,6 +37,10 @@ pub(super) struct Worker {
 }
 
 impl Worker {
+    pub fn took_ms(&self, attempt: u64) -> u64 {
+        self.started.get(&attempt).map_or(0, |started| started.elapsed().as_millis() as u64)
+    }
+
     pub fn tell(&self, run: RunId, kind: to_worker::Kind) {
         let _ = self.outbox.send(Ok(kind.about(run)));
     }
@@ -38,8 +52,20 @@ impl Cluster {
         let (peer, runs) = (join.peer.unwrap_or_default(), live.into_iter().map(|run| (run, Sent::new())).collect());
         log::info!("A worker with {} slots joined from {}", join.slots, peer.address.escape_debug());
         let event = Event::Join { worker: join.worker, host: peer.host().into(), slots: join.slots };
-        let worker = Worker { peer, running: Vec::new(), runs, outbox, awaited: BTreeMap::new() };
+        let worker = Worker {
+            peer,
+            slots: join.slots,
+            memory: join.memory,
+            heard: self.now,
+            is_draining: false,
+            started: BTreeMap::new(),
+            running: Vec::new(),
+            runs,
+            outbox,
+            awaited: BTreeMap::new(),
+        };
         over.into_iter().for_each(|run| worker.tell(run, to_worker::Kind::Close(0)));
+        self.lost.retain(|(_, lost)| lost.id != join.worker);
         self.workers.insert(join.worker, worker);
         self.handle([event]);
     }
@@ -57,23 +83,35 @@ impl Cluster {
         match said {
             Some(from_worker::Kind::Heartbeat(pb::Progress { running, .. })) => {
                 let attempts = running.iter().map(|running| running.attempt).collect();
-                worker.running = running;
+                (worker.running, worker.heard) = (running, self.now);
                 self.handle([Event::Heartbeat { worker: id, attempts }]);
             }
             Some(from_worker::Kind::Computed(attempt)) => self.handle([Event::Computed(attempt)]),
             Some(from_worker::Kind::Ended(ended)) => self.ended(id, ended),
-            Some(from_worker::Kind::Drain(_)) => self.handle([Event::Drain(id)]),
+            Some(from_worker::Kind::Drain(_)) => {
+                worker.is_draining = true;
+                self.handle([Event::Drain(id)]);
+            }
             Some(from_worker::Kind::Reply(reply)) => {
                 worker.awaited.remove(&reply.ticket).map(|asker| asker.send(reply.error));
             }
             Some(from_worker::Kind::Join(_)) | None => {
                 log::info!("The worker at {} is gone", worker.peer.address);
-                self.workers.remove(&id);
+                self.remove_worker(id);
                 self.handle([Event::Leave(id)]);
                 return false;
             }
         }
         true
+    }
+
+    pub fn remove_worker(&mut self, id: WorkerId) -> Option<Worker> {
+        let worker = self.workers.remove(&id)?;
+        if !worker.is_draining {
+            self.lost.truncate(KEPT_WORKERS - 1);
+            self.lost.insert(0, (self.now, WorkerInfo { busy: 0, health: Health::Gone, ..worker.info(id, self.now) }));
+        }
+        Some(worker)
     }
 
     /// Sends each worker what `question` makes of a ticket. The replies end when all have answered or gone.
@@ -96,6 +134,7 @@ impl Cluster {
     pub fn start(&mut self, Holder { worker: id, attempt }: Holder, task: TaskId, inputs: Inputs) {
         let (Some(run), Some(worker)) = (self.runs.get(&task.run), self.workers.get_mut(&id)) else { return };
         let (stage_payload, payloads) = &run.stages[task.stage as usize];
+        worker.started.insert(attempt, Instant::now());
         let sent = worker.runs.entry(task.run).or_default();
         let spec = sent.is_empty().then(|| run.spec.clone());
         let known = sent.insert(task.stage, Arc::downgrade(&inputs));
@@ -132,17 +171,17 @@ impl Cluster {
             (false, true) => Outcome::Failed { retry: true },
             (false, false) => Outcome::InputLost(lost),
         };
-        let of = self.scheduler.task_of(attempt);
+        let Some(on) = self.workers.get_mut(&worker) else { return };
+        let (host, took_ms, of) = (on.peer.address.clone(), on.took_ms(attempt), self.scheduler.task_of(attempt));
+        on.started.remove(&attempt);
         let effects = self.scheduler.handle(Event::Ended(Holder { worker, attempt }, outcome));
         if let Some(TaskId { run, stage, task }) = of {
+            self.attempts[usize::from(!error.is_empty())] += 1;
             let news = if error.is_empty() {
-                to_driver::Kind::Win(pb::Win { stage, task, worker, attempt, digest, receipt })
+                to_driver::Kind::Win(pb::Win { stage, task, worker, attempt, digest, receipt, host, took_ms })
             } else {
-                let (host, last) = (
-                    self.workers[&worker].peer.address.clone(),
-                    effects.iter().any(|effect| matches!(effect, Effect::Failed(_))),
-                );
-                let failure = pb::Failure { stage, task, attempt, host, message: error, log, last };
+                let last = effects.iter().any(|effect| matches!(effect, Effect::Failed(_)));
+                let failure = pb::Failure { stage, task, attempt, host, message: error, log, last, took_ms };
                 let failures = &mut self.history.runs.entry(run).or_default().failures;
                 failures.truncate(KEPT_FAILURES - 1);
                 failures.insert(0, failure.clone());
