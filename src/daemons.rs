@@ -71,6 +71,7 @@ impl Master {
                     slots: Some((machine.threads as u32 / self.local_workers).max(1)),
                     memory: Some(machine.memory / self.local_workers as usize),
                     scratch: None,
+                    hosted: None,
                     listen: format!("{}:0", self.options.listen.rsplit_once(':').unwrap_or_default().0),
                     advertise: Some(master.join.master.host().into()),
                 };

@@ -10,6 +10,8 @@ use mr_core::shuffle::Shape;
 use mr_core::{Codec, Config, Refusal, Result};
 use mr_worker::parse_memory;
 
+pub(crate) const YARN: &str = "yarn";
+
 /// Hadoop's options for the configuration.
 #[derive(clap::Args)]
 pub struct ConfigOptions {
@@ -50,13 +52,16 @@ pub(crate) struct Options {
     /// Ships and unpacks zip, jar, tar and tar.gz files likewise (also -archives)
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub archives: Vec<String>,
-    /// Runs on a cluster: its join string, or @FILE with it [default: in this process]
+    /// Runs on a cluster: `yarn`, a join string, or @FILE with one [default: in this process]
     #[arg(long, env = "MR_MASTER", hide_env_values = true, value_name = "JOIN")]
     pub master: Option<String>,
-    /// The memory budget, such as 512M or 4G [default: half of what the machine or cgroup has]
+    /// On YARN, the most containers to ask for [default: 50]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
+    pub workers: Option<u32>,
+    /// The memory budget, such as 512M or 4G; on YARN, each container's size [default: half of what the machine or cgroup has]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
     pub memory: Option<usize>,
-    /// How many tasks run at once [default: one for each core]
+    /// How many tasks run at once; on YARN, in each container [default: one for each core]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=4096))]
     pub threads: Option<u32>,
     /// The number of parts [default: it follows the size of the input]
@@ -113,6 +118,9 @@ impl Options {
             (Config::from_site_files()?, Vec::from_iter(self.libjars.first().map(|_| "-libjars".to_owned())));
         for (name, value) in config.iter().filter(|(name, value)| site.get(name).as_ref() != Some(value)) {
             match Support::of(name, &value) {
+                Support::Idle
+                    if self.master.as_deref() == Some(YARN)
+                        && (name.ends_with(".memory.mb") || name.ends_with(".cpu.vcores")) => {}
                 Support::Idle => idle.push(name.into()),
                 Support::Streaming if !streams => {
                     bail!(Refusal::Configuration(format!("only mr streaming honours {name}")))

@@ -11,10 +11,11 @@ use clap::{ArgMatches, Args, Command, FromArgMatches};
 use mr_core::task::catch_panic;
 use mr_core::{Config, Job, Result};
 use mr_worker::{Budget, Catalog};
+use mr_yarn::{Application, Sizes};
 
 use crate::driver::{Driver, Run};
-use crate::engine::{Cluster, Engine, Local};
-use crate::options::Options;
+use crate::engine::{Cluster, Engine, Home, Local};
+use crate::options::{Options, YARN};
 use crate::report::{Reporter, Summary};
 use crate::shipping::Shipment;
 
@@ -52,9 +53,10 @@ pub fn hadoop_arguments(mut command: &Command, mut arguments: Vec<OsString>) -> 
     arguments
 }
 
-/// If a worker started this process, runs the tasks of `programs` and exits.
+/// If a worker started this process, runs the tasks of `programs` and exits. If YARN did, plays its part there.
 #[doc(hidden)]
 pub fn serve_if_child(programs: &[&Program]) {
+    mr_yarn::serve_if_container();
     if std::env::args_os().nth(1).is_some_and(|first| first == mr_proto::CHILD_ARGUMENT) {
         if let Err(error) = mr_worker::child::serve(&programs.iter().map(|program| &program.catalog).collect()) {
             eprintln!("error: {error:#}");
@@ -196,8 +198,18 @@ impl Program {
                 environment.shipped = files.install()?;
             }
             let environment = Arc::new(environment);
+            let (title, config) = (title.as_deref().unwrap_or(name), &*environment.config);
             let engine: Box<dyn Engine> = match master {
-                Some(master) => Box::new(Cluster::new(master.into(), name, &environment.config, &files)?),
+                Some(master) if master == YARN => {
+                    let sizes = Sizes {
+                        workers: options.workers.unwrap_or(50),
+                        memory: options.memory,
+                        threads: options.threads,
+                    };
+                    let application = Application::new(title, sizes, config, environment.storage.clone())?;
+                    Box::new(Cluster::new(Home::Yarn(application.into()), title, config, files)?)
+                }
+                Some(master) => Box::new(Cluster::new(Home::Standing(master.into()), title, config, files)?),
                 None => Box::new(Local::new(environment.clone(), budget.threads, &self.catalog)),
             };
             let mut run = Run::new(

@@ -21,18 +21,27 @@ fn chunks(file: File) -> impl Stream<Item = Result<pb::Chunk, Status>> {
     ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 20).map_ok(|bytes| pb::Chunk { bytes }).err_into()
 }
 
+/// The name that a file's content gives it.
+pub fn hash_of(path: &Path) -> Result<String> {
+    Ok(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize().to_string())
+}
+
 /// Gives the master a file unless it has it, and returns its hash.
-pub async fn upload(master: &mut MasterClient, path: &Path) -> Result<String> {
-    let hash = blake3::Hasher::new().update_reader(File::open(path)?)?.finalize().to_string();
-    let kept = match master.has(pb::Blob { hash: hash.clone() }).await {
-        Err(status) if status.code() == Code::NotFound => master
-            .upload(chunks(File::open(path)?).filter_map(async |chunk| chunk.ok()))
-            .await
-            .map(|blob| blob.into_inner().hash),
-        answer => answer.map(|_| hash.clone()),
-    };
-    ensure!(kept.map_err(|status| anyhow!(describe(&status)))? == hash, "it changed while it was being read");
-    Ok(hash)
+pub async fn upload(master: &mut MasterClient, path: &Path) -> Result<String, Status> {
+    let refusal =
+        |cause: &dyn std::fmt::Display| Status::failed_precondition(format!("cannot ship {}: {cause}", path.display()));
+    let hash = hash_of(path).map_err(|error| refusal(&error))?;
+    match master.has(pb::Blob { hash: hash.clone() }).await {
+        Err(status) if status.code() == Code::NotFound => {
+            let file = File::open(path).map_err(|error| refusal(&error))?;
+            match master.upload(chunks(file).filter_map(async |chunk| chunk.ok())).await {
+                Ok(kept) if kept.get_ref().hash != hash => Err(refusal(&"it changed while it was being read")),
+                Err(status) if status.code() == Code::Internal => Err(refusal(&status.message())),
+                kept => kept.map(|_| hash),
+            }
+        }
+        answer => answer.map(|_| hash),
+    }
 }
 
 /// A folder of read-only files that are named by their hashes.
@@ -47,10 +56,15 @@ impl Blobs {
         Ok(Blobs(folder))
     }
 
+    /// Takes a file that is already on this machine for the blob with this hash.
+    pub fn link(&self, hash: &str, file: &Path) -> Result<()> {
+        Ok(std::os::unix::fs::symlink(file.canonicalize()?, self.0.join(hash))?)
+    }
+
     /// The path of a blob that is here. It counts as just used.
     pub fn find(&self, hash: &str) -> Option<PathBuf> {
         let path = self.0.join(blake3::Hash::from_hex(hash).ok()?.to_string());
-        File::open(&path).and_then(|file| file.set_modified(SystemTime::now())).ok().map(|()| path)
+        File::open(&path).map(|file| drop(file.set_modified(SystemTime::now()))).ok().map(|()| path)
     }
 
     /// Streams a blob.

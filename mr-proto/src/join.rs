@@ -54,6 +54,10 @@ impl FromStr for JoinString {
     fn from_str(text: &str) -> Result<JoinString> {
         let parts: Vec<&str> = text.trim().split('/').collect();
         let ["mr:", "", address, fingerprint, secret] = parts[..] else {
+            anyhow::ensure!(
+                text != "yarn",
+                "only a job takes --master yarn; use `yarn application` for those that run there"
+            );
             bail!("--master takes the join string that `mr master` wrote to STATE/join, or @FILE with it")
         };
         let master = pb::Peer { address: address.into(), fingerprint: fingerprint.into() };

@@ -8,7 +8,7 @@ mod frames;
 mod join;
 mod transport;
 
-pub use blobs::{Blobs, upload};
+pub use blobs::{Blobs, hash_of, upload};
 pub use frames::Frames;
 pub use join::{JoinSource, JoinString, random_secret, same_secret};
 pub use transport::{

@@ -97,8 +97,9 @@ impl Cluster {
     }
 
     fn master(here: &Sandbox) -> Background {
-        let master = Background::start(&mut here.command("master --state state --listen 127.0.0.1:0"));
-        master.wait_for("Listening");
+        let master =
+            Background::start(&mut here.command("master --state state --listen 127.0.0.1:0 --web 127.0.0.1:0"));
+        master.wait_for("The pages are at");
         master
     }
 

@@ -18,3 +18,4 @@ mod services;
 mod streaming;
 mod support;
 mod tools;
+mod web;

@@ -239,6 +239,7 @@ impl<'p> Run<'p> {
                     self.reporter.attempt_failed(failure, &cause);
                     ensure!(!last, cause);
                 }
+                Update::News(line) => self.reporter.announce(line),
                 Update::Waiting(reason) => self.reporter.waiting(reason),
                 Update::Progress(running) => {
                     self.timeline.observe(&running);

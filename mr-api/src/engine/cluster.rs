@@ -3,6 +3,7 @@
 //! The driver remembers every order that it gave and every win that it heard. When the session ends, it opens another
 //! and replays them, so a lost connection and a restarted master are the same thing.
 
+use std::io::IsTerminal;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,13 +15,13 @@ use mr_core::task::{StageSpec, TaskInput};
 use mr_core::types::{from_wire, to_wire};
 use mr_core::{Config, DatasetId, Result};
 use mr_proto::pb::{self, from_driver, to_driver};
-use mr_proto::{JoinSource, MasterClient, describe, is_refusal};
+use mr_proto::{JoinString, MasterClient, describe, is_refusal};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::timeout;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Code, Status, Streaming};
 
-use super::{Engine, PULSE, Update};
+use super::{Engine, Home, PULSE, Update};
 use crate::report::Cancelled;
 use crate::shipping::Shipment;
 
@@ -31,24 +32,29 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const FAREWELL: Duration = Duration::from_secs(10);
 
 pub(crate) struct Cluster {
-    source: JoinSource,
-    master: MasterClient,
+    home: Home,
+    master: Option<MasterClient>,
     spec: pb::RunSpec,
+    files: Shipment,
     info: pb::RunInfo,
     replay: Vec<from_driver::Kind>,
     session: Option<(UnboundedSender<pb::FromDriver>, Streaming<pb::ToDriver>)>,
+    /// The local paths that no worker has looked at yet.
+    unchecked: Option<pb::Paths>,
     patience: Duration,
     /// When the run last had a master with workers.
     last_served: Instant,
 }
 
 impl Cluster {
-    /// Uploads this program and `files`, and starts a run.
-    pub fn new(source: JoinSource, name: &str, config: &Config, files: &Shipment) -> Result<Cluster> {
+    /// Starts a run. YARN hears of it only when it has work.
+    pub fn new(home: Home, name: &str, config: &Config, files: Shipment) -> Result<Cluster> {
+        let id = if let Home::Yarn(application) = &home { application.job_id() } else { String::new() };
         let attempts = ["map", "reduce"].map(|kind| config.parse::<u32>(&format!("mapreduce.{kind}.maxattempts")));
         let is_off = |kind| config.flag(&format!("mapreduce.{kind}.speculative")) == Some(false);
         let spec = pb::RunSpec {
-            name: config.get("mapreduce.job.name").unwrap_or(name.into()),
+            name: name.into(),
+            id: id.clone(),
             user: mr_core::storage::user_name(config)?,
             payload: to_wire(config)?.into(),
             max_attempts: attempts.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().max().unwrap_or(4),
@@ -56,32 +62,43 @@ impl Cluster {
             task_timeout_ms: config.parse(TASK_TIMEOUT.0)?.unwrap_or(TASK_TIMEOUT.1),
             ..pb::RunSpec::default()
         };
-        let (join, patience) = (source.read()?, Duration::from_millis(config.parse(PATIENCE.0)?.unwrap_or(PATIENCE.1)));
-        let start = async {
-            let (master, info, replay) = (join.client()?, pb::RunInfo::default(), Vec::new());
-            let mut cluster =
-                Cluster { source, master, spec, info, replay, session: None, patience, last_served: Instant::now() };
-            cluster.spec.program = mr_proto::upload(&mut cluster.master, Path::new("/proc/self/exe")).await?;
-            for (file, path) in files.iter() {
-                let hash = mr_proto::upload(&mut cluster.master, path)
-                    .await
-                    .with_context(|| format!("cannot ship {}", file.name))?;
-                cluster.spec.files.push(pb::Shipped { hash, ..file.clone() });
-            }
-            cluster.attach().await.map_err(|status| anyhow!(describe(&status)))?;
-            anyhow::Ok(cluster)
+        // A queue may be full for hours, and YARN says if there is no hope.
+        let patience = config.parse(PATIENCE.0)?.unwrap_or(if id.is_empty() { PATIENCE.1 } else { u64::MAX });
+        let mut cluster = Cluster {
+            home,
+            master: None,
+            spec,
+            files,
+            info: pb::RunInfo { id, ..Default::default() },
+            replay: Vec::new(),
+            session: None,
+            unchecked: None,
+            patience: Duration::from_millis(patience),
+            last_served: Instant::now(),
         };
-        IO.block_on(start).with_context(|| format!("cannot submit to the master at {}", join.master.address))
+        if let Home::Standing(source) = &cluster.home {
+            let join = source.read()?;
+            let attached = IO.block_on(cluster.attach(&join)).map_err(|status| anyhow!(describe(&status)));
+            attached.with_context(|| format!("cannot submit to the master at {}", join.master.address))?;
+        }
+        Ok(cluster)
     }
 
-    async fn attach(&mut self) -> std::result::Result<(), Status> {
+    /// Uploads what the master lacks of this program and its files, and opens a session.
+    async fn attach(&mut self, join: &JoinString) -> std::result::Result<(), Status> {
+        let master =
+            self.master.insert(join.client().map_err(|error| Status::failed_precondition(format!("{error:#}")))?);
+        self.spec.program = mr_proto::upload(master, Path::new("/proc/self/exe")).await?;
+        self.spec.files.clear();
+        for (file, path) in self.files.iter() {
+            self.spec.files.push(pb::Shipped { hash: mr_proto::upload(master, path).await?, ..file.clone() });
+        }
         let (orders, outgoing) = unbounded_channel();
         let attach = pb::Attach { run: self.info.run, spec: Some(self.spec.clone()), replay: self.replay.len() as u64 };
         for order in [from_driver::Kind::Attach(attach)].into_iter().chain(self.replay.iter().cloned()) {
             let _ = orders.send(order.into());
         }
-        let mut news =
-            within(CALL_TIMEOUT, self.master.drive(UnboundedReceiverStream::new(outgoing))).await?.into_inner();
+        let mut news = within(CALL_TIMEOUT, master.drive(UnboundedReceiverStream::new(outgoing))).await?.into_inner();
         let Some(pb::ToDriver { kind: Some(to_driver::Kind::Attached(info)) }) = news.message().await? else {
             return Err(Status::unavailable("it hung up"));
         };
@@ -89,10 +106,36 @@ impl Cluster {
         Ok(())
     }
 
-    /// Waits a moment, and then looks for the master where the join string now says.
-    async fn look_again(&mut self) {
-        tokio::time::sleep(2 * PULSE).await;
-        self.source.read().and_then(|join| join.client()).into_iter().for_each(|master| self.master = master);
+    /// Waits a moment, and then looks for the master again.
+    fn reconnect(&mut self) -> Result<Update> {
+        std::thread::sleep((self.last_served.elapsed() / 20).clamp(PULSE / 5, 5 * PULSE));
+        let join = match self.home.find()? {
+            Ok(join) => join,
+            Err(reason) => return self.waiting(reason),
+        };
+        match (IO.block_on(self.attach(&join)), &self.home, &mut self.master) {
+            (Ok(()), Home::Yarn(application), Some(master)) => {
+                let mut news = format!("The url to track the job: {}", application.tracking_url);
+                // A log is no place for a link that lets its reader in.
+                if std::io::stderr().is_terminal()
+                    && let Ok(pages) = IO.block_on(within(CALL_TIMEOUT, master.pages(pb::Empty {})))
+                {
+                    news += &format!("\nIts page: {}", mr_master::web::sign_in_link(&join, &pages.get_ref().url));
+                }
+                Ok(Update::News(news))
+            }
+            (Ok(()), ..) => Ok(Update::Waiting(String::new())),
+            (Err(status), ..) => self.lose(status),
+        }
+    }
+
+    fn lose(&mut self, status: Status) -> Result<Update> {
+        self.session = None;
+        match status.code() {
+            Code::Aborted => Err(anyhow!(status.message().to_owned()).context(Cancelled)),
+            _ if is_refusal(&status) => bail!("the master refuses the run: {}", describe(&status)),
+            _ => self.waiting(format!("the master is out of reach: {}", describe(&status))),
+        }
     }
 
     fn say(&self, kind: from_driver::Kind) {
@@ -104,22 +147,10 @@ impl Cluster {
         self.replay.push(kind);
     }
 
-    /// The master's next word, if it has one now.
-    async fn listen(&mut self) -> std::result::Result<Option<to_driver::Kind>, Status> {
-        let Some((_, news)) = &mut self.session else {
-            self.look_again().await;
-            return self.attach().await.map(|()| None);
-        };
-        let Ok(heard) = timeout(5 * PULSE, news.message()).await else { return Ok(None) };
-        heard
-            .and_then(|message| Ok(message.ok_or(Status::unavailable("it hung up"))?.kind))
-            .inspect_err(|_| self.session = None)
-    }
-
     fn waiting(&self, reason: String) -> Result<Update> {
         let waited = self.last_served.elapsed();
         ensure!(waited < self.patience, "gave up after {} s, the limit in {}: {reason}", waited.as_secs(), PATIENCE.0);
-        Ok(Update::Waiting(reason))
+        Ok(Update::Waiting(if self.home.is_news(self.last_served) { reason } else { String::new() }))
     }
 }
 
@@ -140,7 +171,11 @@ impl Engine for Cluster {
     }
 
     fn check_shared(&mut self, paths: pb::Paths) -> Result {
-        match IO.block_on(within(CALL_TIMEOUT, self.master.check(paths))) {
+        let Some(master) = self.master.as_mut().filter(|_| self.session.is_some()) else {
+            self.unchecked = Some(paths);
+            return Ok(());
+        };
+        match IO.block_on(within(CALL_TIMEOUT, master.check(paths))) {
             Err(status) if status.code() == Code::NotFound => {
                 bail!(
                     "{}; on a cluster, every worker must see the same local files, or the job must use HDFS",
@@ -182,7 +217,11 @@ impl Engine for Cluster {
     }
 
     fn next(&mut self) -> Result<Update> {
-        Ok(match IO.block_on(self.listen()) {
+        let Some((_, news)) = &mut self.session else { return self.reconnect() };
+        let Ok(heard) = IO.block_on(async { timeout(5 * PULSE, news.message()).await }) else {
+            return Ok(Update::Waiting(String::new()));
+        };
+        Ok(match heard.and_then(|message| Ok(message.ok_or(Status::unavailable("it hung up"))?.kind)) {
             Ok(Some(to_driver::Kind::Win(win))) => {
                 let pb::Win { stage, task, attempt, took_ms, .. } = win;
                 let attempt =
@@ -194,16 +233,13 @@ impl Engine for Cluster {
             Ok(Some(to_driver::Kind::Settled(stages))) => Update::Settled(stages),
             Ok(Some(to_driver::Kind::Failure(failure))) => Update::Failed(failure),
             Ok(Some(to_driver::Kind::Progress(progress))) if progress.workers > 0 => {
+                self.unchecked.take().map_or(Ok(()), |paths| self.check_shared(paths))?;
                 self.last_served = Instant::now();
                 Update::Progress(progress.running)
             }
-            Ok(Some(to_driver::Kind::Progress(_))) => self.waiting("the cluster has no workers".into())?,
+            Ok(Some(to_driver::Kind::Progress(_))) => self.waiting(self.home.why_no_workers())?,
             Ok(_) => Update::Waiting(String::new()),
-            Err(status) if status.code() == Code::Aborted => {
-                return Err(anyhow!(status.message().to_owned()).context(Cancelled));
-            }
-            Err(status) if is_refusal(&status) => bail!("the master refuses the run: {}", describe(&status)),
-            Err(status) => self.waiting(format!("the master is out of reach: {}", describe(&status)))?,
+            Err(status) => self.lose(status)?,
         })
     }
 
@@ -212,12 +248,22 @@ impl Engine for Cluster {
     }
 
     fn stop(&mut self, ending: pb::Ending) {
-        let ending = pb::Ending { run: self.info.run, ..ending };
-        let tell = async {
-            while self.master.finish(ending.clone()).await.is_err_and(|status| !is_refusal(&status)) {
-                self.look_again().await;
+        let (ending, started, mut was_told) = (pb::Ending { run: self.info.run, ..ending }, Instant::now(), false);
+        while let (Some(master), Some(left)) = (&mut self.master, FAREWELL.checked_sub(started.elapsed())) {
+            let answer = IO.block_on(within(left, master.finish(ending.clone())));
+            was_told = answer.is_ok() && ending.run != 0;
+            if answer.err().is_none_or(|status| is_refusal(&status)) {
+                break;
             }
-        };
-        IO.block_on(async { drop(timeout(FAREWELL, tell).await) });
+            std::thread::sleep(2 * PULSE);
+            match self.home.find() {
+                Ok(Ok(join)) => self.master = IO.block_on(async { join.client() }).ok(),
+                Ok(Err(_)) => {}
+                Err(_) => break,
+            }
+        }
+        if let Home::Yarn(application) = &mut self.home {
+            application.end(was_told, ending.error);
+        }
     }
 }

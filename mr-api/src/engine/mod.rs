@@ -1,12 +1,14 @@
 //! Where a driver's stages run.
 
 mod cluster;
+mod home;
 mod local;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use cluster::Cluster;
+pub(crate) use home::Home;
 pub(crate) use local::Local;
 use mr_core::task::{Report, StageSpec, TaskInput};
 use mr_core::{DatasetId, Result};
@@ -57,6 +59,8 @@ pub(crate) enum Update {
     Settled(u32),
     /// An attempt failed, and perhaps the run with it.
     Failed(pb::Failure),
+    /// Something that the user may want to know.
+    News(String),
     /// Nothing is happening, for this reason if there is one.
     Waiting(String),
     /// The attempts that are running.

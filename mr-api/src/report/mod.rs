@@ -91,7 +91,7 @@ impl Reporter {
     }
 
     /// Says something that is worth a line on a terminal too.
-    fn announce(&self, message: String) {
+    pub fn announce(&self, message: String) {
         self.log(&message);
         self.bar.iter().for_each(|bar| bar.println(&message));
     }

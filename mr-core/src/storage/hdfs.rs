@@ -191,6 +191,10 @@ impl FileSystem for Hdfs {
         Ok(self.delegation.get().map_or(Vec::new(), |delegation| delegation.tokens.clone()))
     }
 
+    fn tokens_for(&self, renewer: &str) -> Result<Vec<Token>> {
+        if is_secure(&self.config) { self.call(self.client.get_delegation_tokens(renewer)) } else { Ok(Vec::new()) }
+    }
+
     fn working_folder(&self) -> Result<String> {
         Ok(self.home.clone())
     }
@@ -230,8 +234,8 @@ impl FileSystem for Hdfs {
         Ok(Box::new(Writer::new(self.client.clone(), path, self.timeout)))
     }
 
-    fn make_folders(&self, path: &str) -> Result {
-        self.call(self.client.mkdirs(path, 0o777, true))
+    fn make_folders(&self, path: &str, permissions: u32) -> Result {
+        self.call(self.client.mkdirs(path, permissions, true))
     }
 
     fn rename(&self, from: &str, to: &str) -> Result {

@@ -84,8 +84,8 @@ impl FileSystem for Local {
         Ok(Box::new(File::create_new(path)?))
     }
 
-    fn make_folders(&self, path: &str) -> Result {
-        Ok(fs::create_dir_all(path)?)
+    fn make_folders(&self, path: &str, permissions: u32) -> Result {
+        Ok(std::os::unix::fs::DirBuilderExt::mode(fs::DirBuilder::new().recursive(true), permissions).create(path)?)
     }
 
     fn rename(&self, from: &str, to: &str) -> Result {

@@ -66,6 +66,10 @@ trait FileSystem: Send + Sync {
     fn tokens(&self) -> Result<Vec<hdfs_native::Token>> {
         Ok(Vec::new())
     }
+    /// New tokens that `renewer` must keep alive.
+    fn tokens_for(&self, _renewer: &str) -> Result<Vec<hdfs_native::Token>> {
+        Ok(Vec::new())
+    }
     /// The folder that relative paths start from.
     fn working_folder(&self) -> Result<String>;
     fn entry(&self, path: &str) -> Result<Option<Entry>>;
@@ -76,7 +80,8 @@ trait FileSystem: Send + Sync {
     }
     /// Creates missing parents too.
     fn create(&self, path: &str) -> Result<Box<dyn FileWriter>>;
-    fn make_folders(&self, path: &str) -> Result;
+    /// Those that it makes get these permissions, less the umask.
+    fn make_folders(&self, path: &str, permissions: u32) -> Result;
     /// Atomic. It replaces a file or an empty folder, and never a folder that holds anything.
     fn rename(&self, from: &str, to: &str) -> Result;
     fn remove_tree(&self, path: &str) -> Result;
@@ -206,7 +211,18 @@ impl Storage {
 
     /// Makes a folder and its parents.
     pub fn make_folders(&self, folder: &Location) -> Result {
-        self.with("create", folder, |system, path| system.make_folders(path))
+        self.with("create", folder, |system, path| system.make_folders(path, 0o777))
+    }
+
+    /// Makes a folder that only this user can enter, unless there is one.
+    pub fn make_private_folder(&self, folder: &Location) -> Result {
+        folder.parent().map_or(Ok(()), |parent| self.make_folders(&parent))?;
+        self.with("create", folder, |system, path| system.make_folders(path, 0o700))
+    }
+
+    /// Tokens for the file system of `location`, if it takes any, which `renewer` must keep alive.
+    pub fn tokens_for(&self, location: &Location, renewer: &str) -> Result<Vec<hdfs_native::Token>> {
+        self.with("get a delegation token for", location, |system, _| system.tokens_for(renewer))
     }
 
     /// Atomically moves something within its file system. It replaces a file or an empty folder.

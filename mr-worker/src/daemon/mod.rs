@@ -40,11 +40,26 @@ pub struct Options {
     /// The address at which they reach it [default: where it listens, or the host's name]
     #[arg(long, value_name = "ADDR")]
     pub advertise: Option<String>,
+    #[arg(skip)]
+    #[allow(missing_docs)]
+    pub hosted: Option<Hosted>,
+}
+
+/// What is different for a worker that serves one run in a container. Its children's output goes to its own log too.
+#[derive(Clone)]
+pub struct Hosted {
+    /// What its host knows it by.
+    pub id: u64,
+    /// The hash and the path of the run's program, which is here already.
+    pub program: (String, PathBuf),
+    /// How long it outlasts its master.
+    pub patience: std::time::Duration,
 }
 
 /// What the parts of a worker share.
 struct Shared {
     id: u64,
+    hosted: Option<Hosted>,
     budget: Budget,
     scratch: Scratch,
     /// Locked through a download, so that runs of one program wait for one copy.
@@ -82,10 +97,13 @@ pub async fn work(options: Options, drain: impl Future<Output = ()>) -> Result {
     let peer = pb::Peer { address: listener.address, fingerprint: identity.fingerprint()? };
     let (scratch, (outbox, outgoing)) =
         (Scratch::claim(&options.scratch.unwrap_or(std::env::temp_dir()))?, unbounded_channel());
+    let blobs = Blobs::open(scratch.path().join("blobs"))?;
+    options.hosted.iter().try_for_each(|Hosted { program: (hash, file), .. }| blobs.link(hash, file))?;
     let shared = Arc::new(Shared {
-        id: getrandom::u64()?,
+        id: options.hosted.as_ref().map_or_else(getrandom::u64, |hosted| Ok(hosted.id))?,
+        hosted: options.hosted,
         budget: Budget::new(options.memory, options.slots)?,
-        blobs: Blobs::open(scratch.path().join("blobs"))?.into(),
+        blobs: blobs.into(),
         scratch,
         master: (join.clone(), join.client()?).into(),
         running: Mutex::default(),

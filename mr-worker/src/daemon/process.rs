@@ -1,7 +1,7 @@
 //! A run's program as a child process, and the end of what it prints.
 
 use std::collections::VecDeque;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -22,13 +22,19 @@ const START_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) struct Process {
     pub frames: Frames,
     child: Child,
-    output: Option<pipe::Receiver>,
+    output: Output,
+}
+
+struct Output {
+    pipe: Option<pipe::Receiver>,
     log: VecDeque<u8>,
+    /// Whether all of it goes to this process's stderr too.
+    echoes: bool,
 }
 
 impl Process {
     /// Starts `program` in `folder`, in a process group of its own. It acts by its tokens, or else as `user`.
-    pub async fn start(program: &Path, folder: &Path, user: Option<&String>) -> Result<Process> {
+    pub async fn start(program: &Path, folder: &Path, user: Option<&String>, echoes: bool) -> Result<Process> {
         let ((ours, theirs), (output, printed)) = (UnixStream::pair()?, std::io::pipe()?);
         let mut command = Command::new(program);
         command.arg(CHILD_ARGUMENT).current_dir(folder.join("work")).env("TMPDIR", folder.join("tmp"));
@@ -49,8 +55,8 @@ impl Process {
         drop(command);
         let explain = || crate::check_program(program).context("the program cannot run on this worker");
         let child = child.or_else(|error| explain().and(Err(error.into())))?;
-        let output = Some(pipe::Receiver::from_owned_fd(output.into())?);
-        let mut process = Process { frames: Frames::new(ours)?, child, output, log: VecDeque::new() };
+        let output = Output { pipe: Some(pipe::Receiver::from_owned_fd(output.into())?), log: VecDeque::new(), echoes };
+        let mut process = Process { frames: Frames::new(ours)?, child, output };
         if timeout(START_TIMEOUT, process.frames.receive::<String>()).await.ok().flatten().as_deref() != Some(GREETING)
         {
             let status = process.stop().await;
@@ -65,16 +71,16 @@ impl Process {
         loop {
             tokio::select! {
                 said = self.frames.receive() => return said,
-                true = read(&mut self.output, &mut self.log) => {}
+                true = self.output.read() => {}
             }
         }
     }
 
     /// The end of what it has printed by now.
     pub async fn log(&mut self) -> String {
-        let rest = async { while read(&mut self.output, &mut self.log).await {} };
+        let rest = async { while self.output.read().await {} };
         let _ = timeout(Duration::from_millis(20), rest).await;
-        String::from_utf8_lossy(self.log.make_contiguous()).into()
+        String::from_utf8_lossy(self.output.log.make_contiguous()).into()
     }
 
     /// Kills it and all that it started, and says how it ended.
@@ -94,11 +100,16 @@ impl Drop for Process {
     }
 }
 
-/// Returns whether there was more.
-async fn read(output: &mut Option<pipe::Receiver>, log: &mut VecDeque<u8>) -> bool {
-    let (Some(pipe), mut buffer) = (&mut *output, [0; 8 << 10]) else { return false };
-    let Ok(length @ 1..) = pipe.read(&mut buffer).await else { return output.take().is_none() };
-    log.extend(&buffer[..length]);
-    log.drain(..log.len().saturating_sub(LOG_BYTES));
-    true
+impl Output {
+    /// Returns whether there was more.
+    async fn read(&mut self) -> bool {
+        let (Some(pipe), mut buffer) = (&mut self.pipe, [0; 8 << 10]) else { return false };
+        let Ok(length @ 1..) = pipe.read(&mut buffer).await else { return self.pipe.take().is_none() };
+        if self.echoes {
+            let _ = std::io::stderr().write_all(&buffer[..length]);
+        }
+        self.log.extend(&buffer[..length]);
+        self.log.drain(..self.log.len().saturating_sub(LOG_BYTES));
+        true
+    }
 }

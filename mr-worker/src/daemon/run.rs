@@ -131,7 +131,13 @@ impl Run {
             fs::hard_link(self.download(&blobs, &self.spec.program).await?, &program)?;
             blobs.trim(|_| false)?;
         }
-        let process = Process::start(&program, &folder, self.tokens.is_empty().then_some(&self.spec.user)).await?;
+        let process = Process::start(
+            &program,
+            &folder,
+            self.tokens.is_empty().then_some(&self.spec.user),
+            self.shared.hosted.is_some(),
+        )
+        .await?;
         let setup = pb::Setup {
             spec: Some(self.spec.clone()),
             worker: self.shared.id,

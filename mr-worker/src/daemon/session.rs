@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use futures::FutureExt;
@@ -25,13 +25,23 @@ pub(super) struct Session {
     outgoing: UnboundedReceiver<from_worker::Kind>,
     runs: BTreeMap<u64, (UnboundedSender<to_worker::Kind>, JoinHandle<()>)>,
     draining: bool,
+    /// When it last had a session.
+    last_heard: Instant,
     /// The last thing logged about the master, so that it is not repeated.
     logged: String,
 }
 
 impl Session {
     pub fn new(shared: Arc<Shared>, peer: pb::Peer, outgoing: UnboundedReceiver<from_worker::Kind>) -> Session {
-        Session { shared, peer, outgoing, runs: BTreeMap::new(), draining: false, logged: String::new() }
+        Session {
+            shared,
+            peer,
+            outgoing,
+            runs: BTreeMap::new(),
+            draining: false,
+            last_heard: Instant::now(),
+            logged: String::new(),
+        }
     }
 
     pub async fn keep_up(&mut self, source: &JoinSource, drain: impl Future<Output = ()>) -> Result {
@@ -42,7 +52,9 @@ impl Session {
             }
             if let Err(status) = self.attend(&mut drain).await {
                 let (address, cause) = (self.shared.master().0.master.address.clone(), describe(&status));
-                if is_refusal(&status) {
+                let is_orphan =
+                    self.shared.hosted.as_ref().is_some_and(|hosted| self.last_heard.elapsed() > hosted.patience);
+                if is_refusal(&status) || is_orphan {
                     bail!("cannot join the master at {address}: {cause}");
                 }
                 self.log(format!("Waiting for the master at {address}: {cause}"));
@@ -81,7 +93,10 @@ impl Session {
                     Some(pb::ToWorker { run, kind }) => kind.into_iter().for_each(|kind| self.obey(run, kind)),
                 },
                 Some(kind) = self.outgoing.recv() => say(kind),
-                _ = heartbeat.tick() => say(self.heartbeat()),
+                _ = heartbeat.tick() => {
+                    self.last_heard = Instant::now();
+                    say(self.heartbeat());
+                }
                 () = &mut *drain => {
                     log::info!("Draining: no new tasks, and an exit once no run needs this worker's data");
                     self.draining = true;

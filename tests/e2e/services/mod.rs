@@ -1,5 +1,6 @@
 //! Tests against real servers, which they start themselves. `scripts/test` installs what they need.
 
+mod browser;
 mod compatible;
 mod databases;
 mod faults;
@@ -8,9 +9,11 @@ mod hdfs;
 mod loads;
 mod network;
 mod new_crate;
+mod pages;
 mod production;
 mod python;
 mod sql;
+mod yarn;
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
