@@ -32,6 +32,16 @@ enum Tool {
     Master(daemons::Master),
     /// Runs tasks for a master
     Worker(mr_worker::daemon::Options),
+    /// Prints the script that completes these commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Writes a man page for each command
+    Manual {
+        /// The folder for them, such as ~/.local/share/man/man1
+        folder: std::path::PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
@@ -41,7 +51,7 @@ fn main() -> ExitCode {
     let command = Tool::augment_subcommands(tools.add_to(command))
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"));
-    let command = command.subcommand_required(true).arg_required_else_help(true);
+    let mut command = command.subcommand_required(true).arg_required_else_help(true);
     let arguments = match hadoop::translate(std::env::args_os().collect(), &jobs.commands(Command::new("run"))) {
         Ok(arguments) => mr_api::hadoop_arguments(&command, arguments),
         Err(refusal) => {
@@ -49,7 +59,7 @@ fn main() -> ExitCode {
             return 255.into();
         }
     };
-    let matches = match command.try_get_matches_from(&arguments) {
+    let matches = match command.try_get_matches_from_mut(&arguments) {
         Ok(matches) => matches,
         Err(error) => {
             let _ = error.print();
@@ -81,6 +91,14 @@ fn main() -> ExitCode {
         Tool::Job(job) => job.run(),
         Tool::Web(web) => web.run(),
         Tool::Master(master) => master.run(),
+        Tool::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command, "mr", &mut script);
+            std::io::Write::write_all(&mut std::io::stdout(), &script).map_err(Into::into)
+        }
+        Tool::Manual { folder } => std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(command, folder))
+            .map_err(Into::into),
         Tool::Worker(options) => daemons::worker(options),
     };
     outcome.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time mr beside Hadoop's classes and a shell pipeline. Run `scripts/services/services start hdfs` first."""
+"""Time mr beside Hadoop's classes and a shell pipeline."""
 
 import argparse
 import shutil
@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 
 import race
-from hdfs import HDFS
+from servers import HDFS, SERVICES, serving
 
-HADOOP = f"{race.HERE.parent}/services/services hadoop -Xmx3g"
+HADOOP = f"{SERVICES} hadoop -Xmx3g"
 MAP = 'BEGIN { OFS = "\\t" } { for (i = 1; i <= NF; i++) print $i, 1 }'
 SUM = '$1 "" != k { if (n) print k "\\t" n; k = $1 ""; n = 0 } { n += $2 } END { print k "\\t" n }'
 
@@ -57,5 +57,5 @@ def main(args: argparse.Namespace, here: Path) -> None:
 
 if __name__ == "__main__":
     arguments = race.options(__doc__).parse_args()
-    with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
+    with serving("hdfs"), tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
         main(arguments, Path(folder))

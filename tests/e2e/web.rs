@@ -40,7 +40,7 @@ fn only_healthz_answers_strangers_and_only_the_pages_change_anything() {
 
     let metrics = curl(here, &format!("{url}/metrics"), &["-H", &bearer]).1;
     assert!(
-        ["mr_workers{} 1", "mr_jobs{state=\"running\"} 1", "name=\"a\\\"b\""].iter().all(|line| metrics.contains(line)),
+        ["mr_workers 1", "mr_jobs{state=\"running\"} 1", "name=\"a\\\"b\""].iter().all(|line| metrics.contains(line)),
         "{metrics}"
     );
     let (kill, origin) = (format!("{job}/kill"), format!("Origin: {url}"));

@@ -18,6 +18,10 @@ public class Users {
   /** Of every four users the first is new by dt, and the second by did_dt. The third has the day in did_dt, but a dt. */
   static void fill(Connection connection, int count, int step) throws Exception {
     var table = TableDescriptorBuilder.newBuilder(USERS).setColumnFamily(ColumnFamilyDescriptorBuilder.of(FAMILY));
+    if (connection.getAdmin().tableExists(USERS)) {
+      connection.getAdmin().disableTable(USERS);
+      connection.getAdmin().deleteTable(USERS);
+    }
     connection.getAdmin().createTable(table.build(), new byte[][] {key(count / 2)});
     try (BufferedMutator rows = connection.getBufferedMutator(USERS)) {
       for (int n = 0; n < count; n++) {
@@ -53,21 +57,13 @@ public class Users {
           case "fill" -> fill(connection, Integer.parseInt(words[1]), words.length > 2 ? Integer.parseInt(words[2]) : 1);
           case "scan" -> rows = regions.parallelStream().mapToLong(region -> scan(connection, region)).sum();
           case "expire" -> Thread.sleep(3500);
-          case "move" -> admin.move(regions.get(0).getEncodedNameAsBytes());
-          case "split" -> admin.splitRegionAsync(regions.get(0).getRegionName(), key(2000)).get();
-          case "merge" -> {
-            // The halves of a split can merge only once they have files of their own.
-            for (int tries = 0; ; tries++) {
-              try {
-                admin.majorCompact(USERS);
-                Thread.sleep(500);
-                admin.mergeRegionsAsync(new byte[][] {regions.get(0).getRegionName(), regions.get(1).getRegionName()}, false).get();
-                break;
-              } catch (Exception error) {
-                if (tries == 30) throw error;
-              }
-            }
+          case "move" -> {
+            var from = connection.getRegionLocator(USERS).getRegionLocation(key(0), true).getServerName();
+            var to = admin.getRegionServers().stream().filter(server -> !server.equals(from)).findFirst().get();
+            admin.move(regions.get(0).getEncodedNameAsBytes(), to);
           }
+          case "split" -> admin.splitRegionAsync(regions.get(0).getRegionName(), key(2000)).get();
+          case "merge" -> admin.mergeRegionsAsync(regions.stream().map(RegionInfo::getRegionName).toArray(byte[][]::new), false).get();
           default -> throw new IllegalArgumentException(line);
         }
         System.out.println("done " + rows);

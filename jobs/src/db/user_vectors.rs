@@ -124,64 +124,61 @@ impl Job for Write {
     const NAME: &str = "write-vectors";
 
     fn plan(&self, plan: &mut Plan) {
-        let dealt = plan.dataset(ByNumber).parts(self.parts).untried();
-        plan.reduce(&self.users, Deal { dealt: 0, count: self.count, parts: self.parts }, &dealt).in_one_task();
-        plan.reduce(&dealt, Unwrap, &self.files);
+        let numbered = plan.dataset(Equal(self.count)).parts(self.parts).untried();
+        plan.reduce(&self.users, Number(0), &numbered).in_one_task();
+        plan.reduce(&numbered, Unwrap, &self.files);
     }
 }
 
-/// Gives the users, in order, the numbers of their parts.
-struct Deal {
-    dealt: u64,
-    count: u64,
-    parts: u32,
-}
+/// Numbers the users, in order.
+struct Number(u64);
 
-impl Reducer for Deal {
+impl Reducer for Number {
     type Key = i32;
     type Group = i32;
     type Value = Vec<u8>;
-    type OutKey = u32;
+    type OutKey = u64;
     type OutValue = (i32, Vec<u8>);
 
     fn reduce(
         &mut self,
         id: i32,
         values: &mut impl Values<i32, Vec<u8>>,
-        out: &mut impl Emit<u32, Self::OutValue>,
+        out: &mut impl Emit<u64, Self::OutValue>,
     ) -> Result {
         while let Some(value) = values.next()? {
-            out.emit((self.dealt * u64::from(self.parts) / self.count) as u32, (id, value))?;
-            self.dealt += 1;
+            out.emit(self.0, (id, value))?;
+            self.0 += 1;
         }
         Ok(())
     }
 }
 
+/// Cuts this many numbers into equal parts.
 #[derive(Clone)]
-struct ByNumber;
+struct Equal(u64);
 
-impl Partitioner for ByNumber {
-    type Group = u32;
+impl Partitioner for Equal {
+    type Group = u64;
 
-    fn partition(&self, part: &u32, _: u32) -> u32 {
-        *part
+    fn partition(&self, number: &u64, parts: u32) -> u32 {
+        (number * u64::from(parts) / self.0) as u32
     }
 }
 
 struct Unwrap;
 
 impl Reducer for Unwrap {
-    type Key = u32;
-    type Group = u32;
+    type Key = u64;
+    type Group = u64;
     type Value = (i32, Vec<u8>);
     type OutKey = i32;
     type OutValue = Vec<u8>;
 
     fn reduce(
         &mut self,
-        _: u32,
-        users: &mut impl Values<u32, Self::Value>,
+        _: u64,
+        users: &mut impl Values<u64, Self::Value>,
         out: &mut impl Emit<i32, Vec<u8>>,
     ) -> Result {
         while let Some((id, value)) = users.next()? {

@@ -75,6 +75,7 @@ impl Snapshot {
             link.query(&begin)?;
             begin = format!("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {begin}");
         }
+        let mut is_direct = engine == Engine::Mariadb;
         let (origin, from, all) = match (&query, &selection.table) {
             (Some(query), _) => (
                 "the query".into(),
@@ -84,6 +85,7 @@ impl Snapshot {
             (None, Some(table)) => {
                 let name = link.name(table)?;
                 let table = link.table(&name)?.with_context(|| format!("there is no table {name} in {database}"))?;
+                is_direct |= table.has_transactions;
                 (format!("the table {name}"), name.sql(engine), table.schema)
             }
             (None, None) => bail!("give --table or --query"),
@@ -107,8 +109,17 @@ impl Snapshot {
 
         let condition = format!("({}\n)", selection.condition.as_deref().unwrap_or("TRUE"));
         let mut relation = Relation { link, from, is_table: query.is_none(), condition };
-        let select =
-            format!("SELECT {} FROM {} WHERE {}", engine.list(&schema.columns), relation.from, relation.condition);
+        let needs_care = |column: &Column| engine != Engine::Postgres && column.kind == Kind::Instant;
+        let exact = |column: &Column| match engine.quote(&column.name) {
+            name if needs_care(column) => super::mysql::instant(&name, is_direct),
+            name => name,
+        };
+        let select = format!(
+            "SELECT {} FROM {} WHERE {}",
+            Vec::from_iter(schema.columns.iter().map(exact)).join(", "),
+            relation.from,
+            relation.condition
+        );
         relation.link.describe(&select).context("the server refuses the condition")?;
         let (rows, bytes) = relation.size(&select, selection.is_counted)?;
         let ranges = match (engine, key) {
@@ -122,7 +133,9 @@ impl Snapshot {
         if run.is_dry() {
             run.note(format!("Input: {origin} (about {rows} rows), with the columns {}", schema.names().join(", ")));
         }
-        let queries = match query.filter(|_| schema == all && selection.condition.is_none()) {
+        let queries = match query
+            .filter(|_| schema == all && selection.condition.is_none() && !all.columns.iter().any(needs_care))
+        {
             // Within another query, it might lose its order.
             query if ranges.is_empty() => vec![query.unwrap_or(select)],
             _ => ranges.iter().map(|range| format!("{select} AND ({range})")).collect(),

@@ -22,7 +22,7 @@ pub fn body(run: &RunInfo, site: Site) -> Markup {
         header {
             div {
                 h1 { (run.name) " " (state(run)) }
-                p .quiet { (run.id) " · " (run.user) " · " (moment(run.started_ms)) " · " (elapsed(run)) }
+                p .quiet { (run.id) " · " (run.user) " · " span .whole { (moment(run.started_ms)) } " · " span .whole { (elapsed(run)) } }
             }
             @if let (Site::Master { .. }, true) = (site, is_running) {
                 form #cancel method="post" action={ "/jobs/" (run.id) "/kill" } data-confirm="Cancel this job? It will publish nothing." { button .danger { "Cancel job" } }

@@ -35,7 +35,7 @@ pub fn timeline(profile: &Profile, run: &RunInfo) -> Markup {
                 div .axis { span { "0" } span { (duration(span / 2)) } span { (duration(span)) } }
             }
             p .quiet {
-                "Colours are those of the stages. " i .swatch.failed {} "Failed " i .swatch.stopped {} "Stopped or lost"
+                "Colours are those of the stages. " span .whole { i .swatch.failed {} "Failed" } " " span .whole { i .swatch.stopped {} "Stopped or lost" }
                 @if profile.hidden_workers > 0 { " · " (profile.hidden_workers) " more workers are left out." }
             }
         }

@@ -37,7 +37,11 @@ fn create(server: &Server, here: &Sandbox, table: &str, columns: &[(&str, &[&str
         _ if kind.starts_with("timestamp") => format!(", unix_timestamp(c{at})"),
         _ => format!(", hex(concat(c{at}))"),
     };
-    format!("SELECT md5(t){} FROM", columns.iter().enumerate().map(show).collect::<String>())
+    format!("SELECT {}{} FROM", exact_text(server), columns.iter().enumerate().map(show).collect::<String>())
+}
+
+fn exact_text(server: &Server) -> &str {
+    if server.is_postgres() { "md5(t)" } else { "hex(t)" }
 }
 
 const SHARED: &[(&str, &[&str])] = &[
@@ -106,6 +110,18 @@ fn every_common_type_comes_back_equal_in_every_format() {
                 assert_eq!(sorted(server.sql(here, &format!("{show} types_{format}"))), expected, "{format}, {mode}");
             }
         }
+        let query = |url: &str| {
+            Ran::of(
+                server
+                    .command(here, &format!("db-import queried --url {}{url}", server.url()))
+                    .arg("--query=SELECT * FROM types"),
+            )
+        };
+        if server.name == "mysql" {
+            query("").fails(&["an hour that the server's zone repeats"]);
+        }
+        query(if server.name == "mysql" { "?sessionVariables=time_zone='+00:00'" } else { "" }).succeeds();
+        assert_eq!(sorted(here.parts("queried").lines()), sorted(here.parts("tsv").lines()));
         // A file that starts with U+FEFF, and rows that are empty.
         for format in ["tsv", "csv"] {
             let import = server
@@ -114,7 +130,7 @@ fn every_common_type_comes_back_equal_in_every_format() {
                 .output();
             Ran::from(import.unwrap()).succeeds();
             server.mr(here, &format!("db-export one-{format} --table one_{format}")).succeeds();
-            let hashes = |table: &str| sorted(server.sql(here, &format!("SELECT md5(t) FROM {table}")));
+            let hashes = |table: &str| sorted(server.sql(here, &format!("SELECT {} FROM {table}", exact_text(server))));
             assert_eq!(hashes(&format!("one_{format}")), hashes("types"));
         }
     });
@@ -157,7 +173,7 @@ fn a_folder_in_format_1_loads() {
 #[test]
 fn import_reads_each_row_once_under_any_split_key_and_while_the_table_changes() {
     on_each(|server, here| {
-        let values = "n, 0, CASE WHEN n % 3 > 0 THEN n END, CASE WHEN n % 1000 = 0 THEN n * 20000 ELSE 7 END, concat(CASE WHEN n % 2 = 0 THEN 'a''' ELSE 'B' END, md5(concat(n))), CASE WHEN n % 5 > 0 THEN CAST(concat(1900 + n % 200, '-01-01') AS date) END, repeat('x', 200)";
+        let values = "n, 0, CASE WHEN n % 3 > 0 THEN n END, CASE WHEN n % 1000 = 0 THEN n * 20000 ELSE 7 END, concat(CASE WHEN n % 2 = 0 THEN 'a''' ELSE 'B' END, reverse(concat(n))), CASE WHEN n % 5 > 0 THEN CAST(concat(1900 + n % 200, '-01-01') AS date) END, repeat('x', 200)";
         server.sql(here, &format!("CREATE TABLE busy (id int PRIMARY KEY, balance int, sparse int, skewed bigint, name varchar(40), day date, pad text); INSERT INTO busy SELECT {values} FROM {}", server.numbers(70_000)));
         let is_over = AtomicBool::new(false);
         std::thread::scope(|scope| {

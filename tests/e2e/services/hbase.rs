@@ -29,7 +29,6 @@ fn each_new_user_is_added_once_whatever_becomes_of_the_regions() {
         writeln!(orders, "{line}").unwrap();
         assert!(answers.any(|answer| answer.unwrap().starts_with("done")), "{line} failed");
     };
-    order(&format!("fill {USERS}"));
     // As Users.java fills it.
     let new = sorted((0..USERS).filter(|n| n % 4 < 2).map(|n| format!("u{n:08}\t20180120\tNULL\t0\tsystem")));
 
@@ -50,6 +49,10 @@ fn each_new_user_is_added_once_whatever_becomes_of_the_regions() {
         )
     };
     for upset in ["expire", "move", "split", "merge"] {
+        // The halves of a split could merge only after a compaction.
+        if ["expire", "merge"].contains(&upset) {
+            order(&format!("fill {USERS}"));
+        }
         // A cell for each answer: every row comes in pieces, and the scan is slow enough to be caught in the middle.
         let mut run = sync(&MARIADB, upset, "-D hbase.client.scanner.max.result.size=1 --threads 1");
         let calls = || {

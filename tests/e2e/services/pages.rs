@@ -145,9 +145,10 @@ fn a_report_is_one_file_with_rounds_and_rejected_rows() {
     let (here, browser) = (Sandbox::new(), Browser::start());
     here.write(
         "in",
-        (0..60_000).map(|n| format!("{n}:{} {}\n", n * 7 % 60_001, (n + 1) * 7 % 60_001)).collect::<String>() + MARKUP,
+        (0..2000).map(|n| format!("{n}:{} {}\n", n * 7 % 2001, (n + 1) * 7 % 2001)).collect::<String>() + MARKUP,
     );
-    here.mr("run id-merge in out --max-rejects 1 --threshold 0 --memory 1M --threads 2 --report page.html").succeeds();
+    here.mr("run id-merge in out --max-rejects 1 --threshold 0 -D mr.id-merge.union-find.bytes=1 --report page.html")
+        .succeeds();
     browser.open(&format!("file://{}", here.path("page.html").display()));
     assert!(browser.text("#rejects").contains(MARKUP) && browser.text("#stages").contains("round 2"));
     assert_eq!(browser.eval("performance.getEntriesByType('resource').length + document.scripts.length"), 0);

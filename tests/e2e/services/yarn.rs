@@ -19,7 +19,7 @@ const QUICK: (&str, &str) = (
 );
 const SMALL_SPLITS: &str = "-D mapreduce.input.fileinputformat.split.maxsize=100000";
 
-static YARN: LazyLock<Services> = LazyLock::new(two_nodes);
+pub static YARN: LazyLock<Services> = LazyLock::new(two_nodes);
 
 fn two_nodes() -> Services {
     Services::serve("hdfs yarn", Vec::new(), "127.0.0.1", &[QUICK, ("NODEMANAGERS", "2")])
@@ -94,7 +94,7 @@ fn jobs_give_local_modes_bytes_and_show_in_yarns_tools() {
     here.write("in/dated", generate::dated(rng, 20_000))
         .write("in/stays", generate::stays(rng, 20_000))
         .write("in/ids", generate::records(rng, 20_000, 60_000));
-    here.write("mapper.sh", "echo said in a container >&2; cut -c1-3");
+    here.write("mapper.sh", "#!/bin/sh\necho said in a container >&2; cut -c1-3");
     YARN.mr(&here, "fs -put in /in").succeeds();
     let mut last = String::new();
     for (name, job) in [

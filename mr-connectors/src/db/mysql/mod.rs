@@ -7,12 +7,14 @@ mod write;
 use std::sync::{Arc, Mutex};
 
 use mr_api::{Context, Error, Result, anyhow};
+use mysql::consts::ColumnType;
 use mysql::prelude::Queryable;
 use mysql::{ClientIdentity, Conn, DriverError, LocalInfileHandler, OptsBuilder, SslOpts};
 
+pub(super) use self::read::instant;
 use super::address::Tls;
 use super::connection::{Connection, Name, Refused, Table};
-use super::{Column, Database, Engine, Kind, Schema};
+use super::{Column, Database, Engine, Schema};
 
 /// The note that a statement is unsafe for replication by statements. It says nothing of the rows.
 const UNSAFE_FOR_BINLOG: &str = "1592";
@@ -156,22 +158,14 @@ impl Connection for Mysql {
 
     fn describe(&mut self, select: &str) -> Result<Schema> {
         let statement = self.link.prep(select).map_err(explain)?;
-        let column = |column: &mysql::Column| Column::new(column.name_str(), read::kind_of(column));
+        let column = |column: &mysql::Column| Column {
+            native: (column.column_type() == ColumnType::MYSQL_TYPE_YEAR).then(|| "year".into()),
+            ..Column::new(column.name_str(), read::kind_of(column))
+        };
         Ok(Schema { engine: Some(self.engine), columns: statement.columns().iter().map(column).collect() })
     }
 
     fn read(&mut self, select: &str, columns: &[Column], each: &mut dyn FnMut(&[u8]) -> Result<bool>) -> Result {
-        // The server's own time zone is the one that a condition means, but its clocks repeat an hour each year.
-        let exact = |column: &Column| match self.engine.quote(&column.name) {
-            name if column.kind == Kind::Instant => {
-                format!("IF({name} = 0, 0, CAST(UNIX_TIMESTAMP({name}) * 1000000 AS SIGNED))")
-            }
-            name => name,
-        };
-        let select = match columns.iter().any(|column| column.kind == Kind::Instant) {
-            true => format!("SELECT {} FROM ({select}\n) q", columns.iter().map(exact).collect::<Vec<_>>().join(", ")),
-            false => select.into(),
-        };
         let mut rows = self.link.exec_iter(select, ()).map_err(explain)?;
         let outcome = read::in_batches(rows.by_ref().map(|row| row.map_err(explain)), columns, each);
         if !matches!(outcome, Ok(true)) {
@@ -183,6 +177,16 @@ impl Connection for Mysql {
 
     fn prepare_to_load(&mut self) -> Result {
         self.query("SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION', sql_notes = 1, sql_safe_updates = 0, lock_wait_timeout = 3600")?;
+        // MySQL copies a TIMESTAMP through the session's zone, whose clocks may repeat an hour. A fixed offset has none
+        // such, and keeps `NOW()` in defaults and triggers as it was.
+        let minutes: i32 =
+            self.value("SELECT timestampdiff(MINUTE, utc_timestamp(), now())")?.unwrap_or_default().parse()?;
+        self.query(&format!(
+            "SET time_zone = '{}{}:{:02}'",
+            if minutes < 0 { '-' } else { '+' },
+            minutes.abs() / 60,
+            minutes.abs() % 60
+        ))?;
         // It takes no locks on gaps, or on the rows of stray attempts. A log of statements does not allow it.
         if self.value("SELECT @@log_bin AND @@binlog_format = 'STATEMENT'")?.as_deref() == Some("0") {
             self.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")?;

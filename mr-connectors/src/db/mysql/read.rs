@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use mr_api::Result;
+use mr_api::{Result, bail};
 use mysql::Value;
 use mysql::consts::ColumnFlags;
 use mysql::consts::ColumnType::*;
@@ -13,6 +13,22 @@ use crate::escapes::escape;
 
 const BATCH_BYTES: usize = 256 << 10;
 const BINARY_CHARSET: u16 = 63;
+
+const AMBIGUOUS: i64 = -1;
+
+/// What to select for a TIMESTAMP column. The session stays in the server's zone, since that is what a condition means.
+/// Unless the column `is_direct`, MySQL passes it through that zone.
+pub fn instant(name: &str, is_direct: bool) -> String {
+    let seconds = format!("UNIX_TIMESTAMP({name})");
+    let is_ambiguous = if is_direct {
+        "FALSE".into()
+    } else {
+        format!("FROM_UNIXTIME({seconds}) IN (FROM_UNIXTIME({seconds} - 3600), FROM_UNIXTIME({seconds} + 3600))")
+    };
+    format!(
+        "CASE WHEN {name} = 0 THEN 0 WHEN {is_ambiguous} THEN {AMBIGUOUS} ELSE CAST({seconds} * 1000000 AS SIGNED) END"
+    )
+}
 
 pub fn kind_of(column: &mysql::Column) -> Kind {
     let (is_unsigned, length) = (column.flags().contains(ColumnFlags::UNSIGNED_FLAG), column.column_length());
@@ -70,11 +86,11 @@ fn write(value: &Value, column: &Column, out: &mut Vec<u8>) -> Result {
     match (value, column.kind) {
         (Value::NULL, _) => out.extend(NULL),
         (Value::Int(0), Kind::Instant) => out.extend(b"0000-00-00 00:00:00+00"),
+        (Value::Int(AMBIGUOUS), Kind::Instant) => bail!(
+            "a time in the column {} falls in an hour that the server's zone repeats, and MySQL loses which of the two it is in a view or a query; read the table itself, or add sessionVariables=time_zone='+00:00' to the URL",
+            column.name
+        ),
         (&Value::Int(micros), Kind::Instant) => calendar::write(micros.into(), Kind::Instant, out)?,
-        // The year `0` would be read back as 2000.
-        (Value::Int(0), _) if column.native.as_ref().is_some_and(|native| native.starts_with("year")) => {
-            out.extend(b"0000")
-        }
         (&Value::Int(number), _) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
         (&Value::UInt(number), _) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
         (Value::Float(number), _) => write!(out, "{number:?}")?,

@@ -20,8 +20,10 @@ fn wrapping(kind: Kind) -> [&'static str; 2] {
 
 /// Appends a value, with the escapes that suit both a string literal and `LOAD DATA`.
 #[inline]
-fn write_value(mut value: &[u8], kind: Kind, out: &mut Vec<u8>) -> Result {
-    match (kind, value) {
+fn write_value(mut value: &[u8], column: &Column, out: &mut Vec<u8>) -> Result {
+    match (column.kind, value) {
+        // It would mean the year 2000.
+        (_, b"0") if column.native.as_deref() == Some("year") => value = b"0000",
         (Kind::Binary, [b'\\', b'x', digits @ ..])
             if digits.len() % 2 == 0 && digits.iter().all(u8::is_ascii_hexdigit) =>
         {
@@ -66,7 +68,7 @@ fn write_rows(batch: &[u8], columns: &[Column], marks: [&str; 4], around: &[[Str
                     let refused = |problem| {
                         Refused(index, format!("{} for the column {} {problem}", excerpt(&value), column.name))
                     };
-                    write_value(&value, column.kind, out).map_err(refused)?;
+                    write_value(&value, column, out).map_err(refused)?;
                     out.extend(close.as_bytes());
                 }
             }

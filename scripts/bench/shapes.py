@@ -1,0 +1,70 @@
+#!/usr/bin/env python3
+"""Race on inputs of awkward shapes, each of a few hundred megabytes or less."""
+
+import gzip
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import generate
+import race
+
+PAD = "rpad(i::VARCHAR, 60, 'x')"
+KEY = "md5(i::VARCHAR)[1:10]"
+DATES = generate.DATE_SPLIT
+
+
+def rows(columns: str, count: int) -> str:
+    return f"SELECT {columns} FROM range({count}) t(i)"
+
+
+def as_gzip(folder: Path) -> None:
+    for plain in list(folder.iterdir()):
+        with plain.open("rb") as source, gzip.open(f"{plain}.gz", "wb", compresslevel=1) as packed:
+            shutil.copyfileobj(source, packed)
+        plain.unlink()
+
+
+def as_small_files(folder: Path) -> None:
+    lines = (folder / "0").read_bytes().splitlines(keepends=True)
+    for number in range(100_000):
+        (folder / str(number)).write_bytes(b"".join(lines[number::100_000]))
+
+
+def graph(history: str, increment: str) -> dict[str, str]:
+    return {"history/0": history, "increment/0": increment}
+
+
+NOBODY = "SELECT '1:alone'"
+# name: (job, {file: query}, what is done to the files then, more options for mr)
+SHAPES: dict[str, tuple[str, dict[str, str], Callable[[Path], None] | None, str]] = {
+    "hot key": ("sort", {"0": rows(f"if(i % 10 > 0, 'hot', {KEY}), {PAD}", 4_000_000)}, None, ""),
+    "hot word": ("wordcount", {"0": rows(f"repeat('the ', 11) || {KEY}", 4_000_000)}, None, ""),
+    "distinct words": ("wordcount", {"0": rows(f"{KEY} || ' ' || reverse({KEY})", 6_000_000)}, None, ""),
+    "common prefix": ("sort", {"0": rows(f"repeat('https://a/', 12) || {KEY}, i", 2_000_000)}, None, ""),
+    "sorted": ("sort", {"0": rows(f"1000000000 + i, {PAD}", 4_000_000)}, None, ""),
+    "reversed": ("sort", {"0": rows(f"2000000000 - i, {PAD}", 4_000_000)}, None, ""),
+    "10-byte rows": ("sort", {"0": rows("md5(i::VARCHAR)[1:7], i % 10", 15_000_000)}, None, ""),
+    "100 KB rows": ("sort", {"0": rows(f"{KEY}, repeat({KEY}, 10000)", 3000)}, None, ""),
+    "dotted dates": ("date-split", {"0": DATES.replace("%Y-%m-%d %H:%M:%S", "%Y.%m.%d %-H:%M")}, None, ""),
+    "one gzip file": ("wordcount", {"0": generate.WORD_COUNT}, as_gzip, ""),
+    "gzip dates": ("date-split", {"0": DATES}, as_gzip, ""),
+    "100,000 files": ("wordcount", {"0": generate.WORD_COUNT.replace("$rows", "500000")}, as_small_files, ""),
+    "chains": ("id-merge", graph(NOBODY, rows("2 + i * 7919 % 2000003 || ':n' || i + i // 200 || ' n' || i + i // 200 + 1", 1_000_000)), None, ""),
+    "hubs": ("id-merge", graph(NOBODY, rows("2 + i || ':n' || i || ' hub' || i % 5", 2_000_000)), None, "--threshold 0"),
+    "small increment": ("id-merge", graph(generate.ID_HISTORY.replace("$rows", "6000000"), rows("90000000 + i || ':sfzh' || 330100000000 + 2000 * i", 1000)), None, ""),
+    "1,000 rows": ("secondary-sort", {"0": generate.SECONDARY_SORT.replace("$rows", "1000")}, None, ""),
+}
+
+if __name__ == "__main__":
+    parser = race.options(__doc__)
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    args = parser.parse_args()
+    for name in args.shapes:
+        job, files, finish, args.mr_args = SHAPES[name]
+        source = args.data / "".join(filter(str.isalnum, name))
+        if not source.exists():
+            generate.write({file: query.replace("$rows", "2500000") for file, query in files.items()}, source, args.seed)
+            if finish:
+                finish(source)
+        race.race(job, args.engines, args, source, name)
