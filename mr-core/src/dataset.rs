@@ -180,11 +180,12 @@ pub struct Combining<D, C> {
     combiner: C,
 }
 
+const TRIAL_MEMORY: usize = 2 << 20;
+
 /// One task's table of running totals.
 pub struct CombiningWriter<D, C, V> {
     sink: Combining<D, C>,
-    /// A trial run has none: when a table fills depends on memory, and a sample must not.
-    table: Option<Table<V>>,
+    table: Table<V>,
     key: Vec<u8>,
 }
 
@@ -198,7 +199,8 @@ impl<K: Key, V: Data + Own, G: PrefixOf<K>, P: Placement<G>, C: Combiner<V>> Sin
     }
 
     fn open(self, task: &mut Task) -> Result<Self::Writer> {
-        let table = task.writer(self.dataset.spec.id)?.keeps_records().then(|| Table::new(task.memory()));
+        // A trial combines too, or a hot key would claim the ranges that the others need. Its sample must not depend on memory.
+        let table = Table::new(if task.is_trial() { TRIAL_MEMORY } else { task.memory() });
         Ok(CombiningWriter { sink: self, table, key: Vec::new() })
     }
 }
@@ -208,7 +210,6 @@ impl<K: Key, V: Data + Own, G: PrefixOf<K>, P: Placement<G>, C: Combiner<V>> Sin
 {
     #[inline(always)]
     fn write(&mut self, key: K::Ref<'_>, value: V::Ref<'_>, task: &mut Task) -> Result {
-        let Some(table) = &mut self.table else { return self.sink.dataset.send(task, &key, &value) };
         let encoded = match K::as_encoded(&key) {
             Some(bytes) => bytes,
             None => {
@@ -217,13 +218,12 @@ impl<K: Key, V: Data + Own, G: PrefixOf<K>, P: Placement<G>, C: Combiner<V>> Sin
                 &self.key
             }
         };
-        if table.add(encoded, value, &self.sink.combiner)? { self.flush(task) } else { Ok(()) }
+        if self.table.add(encoded, value, &self.sink.combiner)? { self.flush(task) } else { Ok(()) }
     }
 
     #[inline(never)]
     fn flush(&mut self, task: &mut Task) -> Result {
-        let Some(table) = &mut self.table else { return Ok(()) };
-        table.drain(&self.sink.combiner, |mut key, total| {
+        self.table.drain(&self.sink.combiner, |mut key, total| {
             self.sink.dataset.send(task, &K::read_key(&mut key, true)?, &total.lend())
         })
     }

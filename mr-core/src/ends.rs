@@ -5,6 +5,26 @@ use crate::types::{Lend, Ref, Wire};
 use crate::{Emit, Result, Stage, Task};
 
 /// Input that can be cut into splits, one for each map task.
+///
+/// ```
+/// # use mr_core::{*, input::Planner};
+/// /// The numbers below a million, in ten splits.
+/// struct Numbers;
+///
+/// impl Source for Numbers {
+///     type Row = u64;
+///     type Split = std::ops::Range<u64>;
+///
+///     fn splits(&self, _: &mut Planner<'_>) -> Result<Splits<Self::Split>> {
+///         let cut = |length| (0..1_000_000).step_by(100_000).map(|start| start..start + length).collect();
+///         Ok(Splits { all: cut(100_000), hosts: Vec::new(), bytes: 8_000_000, samples: cut(100), sample_bytes: 8000 })
+///     }
+///
+///     fn read(&self, split: Self::Split, task: &mut Task, mut each: impl FnMut(u64, &mut Task) -> Result) -> Result {
+///         split.into_iter().try_for_each(|number| each(number, task))
+///     }
+/// }
+/// ```
 pub trait Source: 'static {
     /// What it yields.
     type Row: Lend;

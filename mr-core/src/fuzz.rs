@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use crate::input::{Column, Kind, Planner, RowFormat, Rows, Time};
+use crate::input::{Column, Kind, RowFormat, Rows, Time};
 use crate::shuffle::{Block, Store, read_slices};
 use crate::storage::{Storage, glob};
 use crate::types::Key;
@@ -18,16 +18,7 @@ pub fn rows(bytes: &[u8]) {
         let mut config = Config::default();
         config.set(config::MAX_SPLIT, split_bytes);
         config.set(input::MAX_REJECTS, u64::MAX);
-        let (storage, notes, inputs) = (&Storage::new(Config::default(), 0), &mut Vec::new(), &mut Vec::new());
-        let splits = source.splits(&mut Planner {
-            storage,
-            config: &config,
-            notes,
-            threads: 1,
-            is_remote: false,
-            is_dry: false,
-            inputs,
-        })?;
+        let splits = input::peek::splits_alone(&source, &Storage::new(Config::default(), 0), &config)?;
         let (mut task, mut rows) = (test::task_with(config, crate::task::TaskInput::Split(Vec::new()))?, Vec::new());
         for split in splits.all {
             source.read(split, &mut task, |row, _| row.time(0).map(|time| rows.push((time, row.bytes().to_vec()))))?;

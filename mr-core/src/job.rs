@@ -7,6 +7,28 @@ use crate::types::{Data, Key, Lend, Own, PrefixOf, Ref, Wire};
 use crate::{Dataset, Placement, Plan, Result, Task};
 
 /// Turns each input row into any number of records. Every task has a mapper of its own.
+///
+/// ```
+/// # use mr_core::*;
+/// const EMPTY: Counter = Counter::new("Lines", "empty");
+///
+/// struct Lengths;
+///
+/// impl Mapper for Lengths {
+///     type In = String;
+///     type Key = String;
+///     type Value = u32;
+///
+///     fn map(&mut self, line: &str, out: &mut impl Emit<String, u32>) -> Result {
+///         out.task().count(EMPTY, line.is_empty().into());
+///         out.emit(line, line.len() as u32)
+///     }
+/// }
+///
+/// let outcome = test::map(Lengths, ["four", ""])?;
+/// assert_eq!((outcome.records[0].1, outcome.counters.get(EMPTY)), (4, 1));
+/// # Result::Ok(())
+/// ```
 pub trait Mapper: 'static {
     /// What the source yields.
     type In: Lend;
@@ -31,6 +53,43 @@ pub trait Mapper: 'static {
 }
 
 /// Turns each group of records into any number of records. Every task has a reducer of its own.
+///
+/// ```
+/// # use mr_core::*;
+/// # use std::cmp::Reverse;
+/// # struct Visits;
+/// # impl Mapper for Visits {
+/// #     type In = (String, u32, String);
+/// #     type Key = (String, Reverse<u32>);
+/// #     type Value = String;
+/// #     fn map(&mut self, row: (&str, u32, &str), out: &mut impl Emit<Self::Key, String>) -> Result {
+/// #         out.emit((row.0, Reverse(row.1)), row.2)
+/// #     }
+/// # }
+/// /// A secondary sort: each user's visits come latest first.
+/// struct LastPage;
+///
+/// impl Reducer for LastPage {
+///     type Key = (String, Reverse<u32>);
+///     type Group = String;
+///     type Value = String;
+///     type OutKey = String;
+///     type OutValue = String;
+///
+///     fn reduce(
+///         &mut self,
+///         user: &str,
+///         pages: &mut impl Values<Self::Key, String>,
+///         out: &mut impl Emit<String, String>,
+///     ) -> Result {
+///         pages.next()?.map_or(Ok(()), |page| out.emit(user, page))
+///     }
+/// }
+///
+/// let outcome = test::map_reduce(Visits, LastPage, [("ada", 9, "home"), ("ada", 10, "cart")])?;
+/// assert_eq!(outcome.records, [("ada".into(), "cart".into())]);
+/// # Result::Ok(())
+/// ```
 pub trait Reducer: 'static {
     /// The key that records are sorted by.
     type Key: Key;
@@ -64,6 +123,23 @@ pub trait Reducer: 'static {
 
 /// Folds the values of one key before they are shuffled. It sees any stretch of them, in order, so it must be
 /// associative, and the reducer must still fold what is left.
+///
+/// ```
+/// # use mr_core::*;
+/// #[derive(Clone)]
+/// struct Max;
+///
+/// impl Combiner<i64> for Max {
+///     fn combine(&self, total: &mut i64, value: i64) -> Result {
+///         *total = value.max(*total);
+///         Ok(())
+///     }
+/// }
+/// # let mut total = 1;
+/// # Max.combine(&mut total, 7)?;
+/// # assert_eq!(total, 7);
+/// # Result::Ok(())
+/// ```
 pub trait Combiner<V: Own>: Clone + 'static {
     /// Folds `value` into `total`, which began as the first value.
     fn combine(&self, total: &mut V, value: V::Ref<'_>) -> Result;
@@ -82,6 +158,22 @@ impl<V: Own + AddAssign> Combiner<V> for Sum {
 }
 
 /// A reducer that folds each key's values with a combiner, and emits the key with its total.
+///
+/// ```
+/// # use mr_core::*;
+/// # struct Words;
+/// # impl Mapper for Words {
+/// #     type In = Vec<u8>;
+/// #     type Key = Vec<u8>;
+/// #     type Value = u64;
+/// #     fn map(&mut self, line: &[u8], out: &mut impl Emit<Vec<u8>, u64>) -> Result {
+/// #         words(line).try_for_each(|word| out.emit(word, 1))
+/// #     }
+/// # }
+/// let outcome = test::map_reduce(Words, Fold::new(Sum), [&b"to be or not to be"[..]])?;
+/// assert_eq!(outcome.records[0], (b"be".to_vec(), 2));
+/// # Result::Ok(())
+/// ```
 pub struct Fold<K, V, C> {
     combiner: C,
     types: PhantomData<(K, V)>,
@@ -115,6 +207,21 @@ impl<K: Key, V: Data + Own, C: Combiner<V>> Reducer for Fold<K, V, C> {
 ///
 /// [`Ranges`](crate::Ranges) and [`Hashed`](crate::Hashed) can stand wherever a partitioner can, and balance the parts
 /// by themselves.
+///
+/// ```
+/// # use mr_core::*;
+/// #[derive(Clone)]
+/// struct ByYear;
+///
+/// impl Partitioner for ByYear {
+///     type Group = u16;
+///
+///     fn partition(&self, year: &u16, parts: u32) -> u32 {
+///         u32::from(*year) % parts
+///     }
+/// }
+/// # assert_eq!(ByYear.partition(&2018, 10), 8);
+/// ```
 pub trait Partitioner: Clone + 'static {
     /// The prefix of the key that it looks at.
     type Group: Key;

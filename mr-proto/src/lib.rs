@@ -61,6 +61,13 @@ impl pb::Failure {
     }
 }
 
+impl pb::Profile {
+    /// What to call the stage with this number. Trials are not among its stages.
+    pub fn stage_name(&self, number: u32) -> &str {
+        self.stages.iter().find(|stage| stage.number == number).map_or("a trial or an early stage", |stage| &stage.name)
+    }
+}
+
 impl pb::RunInfo {
     /// How far it is, from 0 to 1.
     pub fn progress(&self) -> f32 {

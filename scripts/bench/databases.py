@@ -37,7 +37,7 @@ def show(label: str, times: dict[str, float]) -> None:
 def tables(server: str, args: argparse.Namespace, here: Path, password: str) -> None:
     columns = COLUMNS.format(time="timestamp" if server == "postgres" else "datetime")
     sql(server, f"CREATE TABLE source ({columns}, PRIMARY KEY (id)); INSERT INTO source {ROWS[server].format(rows=args.rows)}")
-    sql(server, "VACUUM ANALYZE source; CHECKPOINT" if server == "postgres" else "ANALYZE TABLE source")
+    sql(server, "VACUUM ANALYZE source" if server == "postgres" else "ANALYZE TABLE source")
     url = f"jdbc:{URLS[server]}&user=mr"
     mr, spark = [args.mr, "run"], [sys.executable, f"{race.HERE}/peers/spark_jdbc.py", url, str(args.rows)]
     if server == "postgres":

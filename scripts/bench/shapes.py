@@ -1,9 +1,11 @@
 #!/usr/bin/env python3
 """Race on inputs of awkward shapes, each of a few hundred megabytes or less."""
 
+import csv
 import gzip
 import shutil
 from collections.abc import Callable
+from multiprocessing import Process
 from pathlib import Path
 
 import generate
@@ -23,6 +25,12 @@ def as_gzip(folder: Path) -> None:
         with plain.open("rb") as source, gzip.open(f"{plain}.gz", "wb", compresslevel=1) as packed:
             shutil.copyfileobj(source, packed)
         plain.unlink()
+
+
+def as_csv(folder: Path) -> None:
+    lines = [line.split("\t") for line in (folder / "0").read_text().splitlines()]
+    with (folder / "0").open("w") as file:
+        csv.writer(file, lineterminator="\n").writerows(lines)
 
 
 def as_small_files(folder: Path) -> None:
@@ -47,24 +55,36 @@ SHAPES: dict[str, tuple[str, dict[str, str], Callable[[Path], None] | None, str]
     "10-byte rows": ("sort", {"0": rows("md5(i::VARCHAR)[1:7], i % 10", 15_000_000)}, None, ""),
     "100 KB rows": ("sort", {"0": rows(f"{KEY}, repeat({KEY}, 10000)", 3000)}, None, ""),
     "dotted dates": ("date-split", {"0": DATES.replace("%Y-%m-%d %H:%M:%S", "%Y.%m.%d %-H:%M")}, None, ""),
+    "quoted CSV": ("date-split:csv", {"0": DATES.replace("'model-' ||", """'model, "' ||""")}, as_csv, ""),
     "one gzip file": ("wordcount", {"0": generate.WORD_COUNT}, as_gzip, ""),
     "gzip dates": ("date-split", {"0": DATES}, as_gzip, ""),
     "100,000 files": ("wordcount", {"0": generate.WORD_COUNT.replace("$rows", "500000")}, as_small_files, ""),
     "chains": ("id-merge", graph(NOBODY, rows("2 + i * 7919 % 2000003 || ':n' || i + i // 200 || ' n' || i + i // 200 + 1", 1_000_000)), None, ""),
+    # DuckDB's script takes numbers alone, so this is the same graph as `chains`.
+    "text ids": ("id-merge", graph(NOBODY, rows("md5(i::VARCHAR) || ':n' || i + i // 200 || ' n' || i + i // 200 + 1", 1_000_000)), None, ""),
     "hubs": ("id-merge", graph(NOBODY, rows("2 + i || ':n' || i || ' hub' || i % 5", 2_000_000)), None, "--threshold 0"),
     "small increment": ("id-merge", graph(generate.ID_HISTORY.replace("$rows", "6000000"), rows("90000000 + i || ':sfzh' || 330100000000 + 2000 * i", 1000)), None, ""),
     "1,000 rows": ("secondary-sort", {"0": generate.SECONDARY_SORT.replace("$rows", "1000")}, None, ""),
 }
+
+
+def write(name: str, source: Path, seed: int) -> None:
+    _, files, finish, _ = SHAPES[name]
+    generate.write({file: query.replace("$rows", "2500000") for file, query in files.items()}, source, seed)
+    if finish:
+        finish(source)
+
 
 if __name__ == "__main__":
     parser = race.options(__doc__)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     args = parser.parse_args()
     for name in args.shapes:
-        job, files, finish, args.mr_args = SHAPES[name]
+        job, _, _, args.mr_args = SHAPES[name]
         source = args.data / "".join(filter(str.isalnum, name))
         if not source.exists():
-            generate.write({file: query.replace("$rows", "2500000") for file, query in files.items()}, source, args.seed)
-            if finish:
-                finish(source)
-        race.race(job, args.engines, args, source, name)
+            # In a process of its own, since a child's peak memory starts at its parent's.
+            writer = Process(target=write, args=(name, source, args.seed))
+            writer.start()
+            writer.join()
+        race.race(job, ["mr"] if name == "text ids" else args.engines, args, source, name)

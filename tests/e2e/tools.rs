@@ -64,3 +64,24 @@ fn id_explain_shows_the_shortest_chain() {
     assert_eq!(explain("1 4 --placeholders b").exits(1, &[]).stdout, "1 and 4 are not linked.\n");
     explain("1 null").fails(&["`null` is no id or number"]);
 }
+
+#[test]
+fn a_hot_word_leaves_the_ranges_to_the_others() {
+    let here = Sandbox::new();
+    here.write(
+        "in",
+        (0..100_000).map(|n| format!("{}{:05}\n", "the ".repeat(20), n * 7919 % 100_000)).collect::<String>(),
+    );
+    // With `--reducers`, the built-in job partitions as Hadoop does.
+    crate::support::Ran::of(here.program(crate::examples::example("wordcount")).args(["in", "out", "--reducers", "4"]))
+        .succeeds();
+    assert!(crate::support::data(here.tree("out")).values().all(|part| part.lines().count() > 15_000));
+}
+
+#[test]
+fn completions_and_man_pages_know_the_jobs() {
+    let here = Sandbox::new();
+    assert!(here.mr("completions bash").succeeds().stdout.contains("--split-by"));
+    here.mr("manual man").succeeds();
+    assert!(here.tree("man")["mr-run-db-import.1"].contains("snapshot"));
+}

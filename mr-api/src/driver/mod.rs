@@ -30,6 +30,38 @@ use crate::options;
 use crate::report::{Cancelled, Reporter, Summary, Timeline, state};
 
 /// Plain code that runs jobs and reads their counters. Its fields are its command-line arguments.
+///
+/// ```
+/// # use mr_api::prelude::*;
+/// # #[derive(Serialize, Deserialize)]
+/// # struct Copy(String, String);
+/// # impl Job for Copy {
+/// #     const NAME: &str = "copy";
+/// #     fn plan(&self, _: &mut Plan) {}
+/// # }
+/// /// Copies its input, unless that is empty
+/// #[derive(Args)]
+/// struct CopySome {
+///     input: String,
+///     output: String,
+/// }
+///
+/// impl Driver for CopySome {
+///     const NAME: &str = "copy-some";
+///
+///     fn jobs(catalog: &mut Catalog) {
+///         catalog.add::<Copy>();
+///     }
+///
+///     fn drive(self, run: &mut Run<'_>) -> Result {
+///         let counters = run.job(Copy(self.input, self.output))?;
+///         mr_api::ensure!(counters.get(Counter::ROWS_READ) > 0, "the input is empty");
+///         Ok(())
+///     }
+/// }
+///
+/// let program = Program::new().driver::<CopySome>();
+/// ```
 pub trait Driver: clap::Args {
     /// What users type to start it.
     const NAME: &str;

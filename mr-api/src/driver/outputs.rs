@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use mr_core::Result;
 use mr_core::output::{LOCK_TIMEOUT, Mode, Staging};
-use mr_core::storage::Location;
+use mr_core::storage::{Location, Storage};
 use mr_core::task::{Environment, FileDestination};
 
 use crate::report::{Reporter, Summary};
@@ -46,20 +46,7 @@ impl Outputs {
         let target = storage.resolve(&storage.locate(path)?)?;
         if let Some(planned) = &mut self.planned {
             if planned.iter().all(|(known, _)| *known != target) {
-                let is_in_use = Staging::is_in_use(storage, &target)?;
-                summary
-                    .notes
-                    .extend(is_in_use.then(|| format!("Another run is writing {target}, or died while it did")));
-                let has_old = mode
-                    .check(storage, &target)
-                    .or_else(|error| if is_in_use && mode != Mode::Create { Ok(true) } else { Err(error) })?;
-                let verb = match (has_old, mode) {
-                    (false, _) => "create",
-                    (true, Mode::Overwrite) => "replace",
-                    (true, _) => "update",
-                };
-                summary.notes.push(format!("Would {verb} {target}"));
-                planned.push((target, has_old));
+                planned.push((target.clone(), rehearse(&target, mode, storage, summary)?));
             }
             return Ok(None);
         }
@@ -132,4 +119,20 @@ impl Outputs {
         }
         self.staged.drain(..).map(|staging| staging.clean_up(storage)).fold(Ok(()), Result::and)
     }
+}
+
+/// Says what a dry run would do to `target`, and returns whether that exists.
+fn rehearse(target: &Location, mode: Mode, storage: &Storage, summary: &mut Summary) -> Result<bool> {
+    let is_in_use = Staging::is_in_use(storage, target)?;
+    summary.notes.extend(is_in_use.then(|| format!("Another run is writing {target}, or died while it did")));
+    let has_old = mode
+        .check(storage, target)
+        .or_else(|error| if is_in_use && mode != Mode::Create { Ok(true) } else { Err(error) })?;
+    let verb = match (has_old, mode) {
+        (false, _) => "create",
+        (true, Mode::Overwrite) => "replace",
+        (true, _) => "update",
+    };
+    summary.notes.push(format!("Would {verb} {target}"));
+    Ok(has_old)
 }

@@ -30,7 +30,7 @@ impl Stage {
     /// From 0 to 1, for the stage with this number.
     pub fn progress(&self, number: u32, running: &[pb::Running]) -> f32 {
         let partly: f32 =
-            running.iter().filter(|attempt| attempt.stage == number).map(|attempt| attempt.progress).sum();
+            running.iter().filter(|attempt| attempt.stage == number).map(|attempt| attempt.progress.min(0.99)).sum();
         ((self.reports().count() as f32 + partly) / self.tasks.len() as f32).min(1.0)
     }
 

@@ -43,6 +43,7 @@ mod row;
 mod schema;
 mod select;
 mod snapshot;
+mod staged;
 mod staging;
 
 pub use address::Database;

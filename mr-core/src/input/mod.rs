@@ -5,7 +5,7 @@ mod file;
 mod ledger;
 mod line_reader;
 mod lines;
-mod peek;
+pub(crate) mod peek;
 mod ranges;
 mod reject;
 mod rows;

@@ -1,9 +1,10 @@
 //! Reading a source in the driver, without a job.
 
 use super::{MAX_REJECTS, Planner};
+use crate::storage::Storage;
 use crate::task::{Environment, FileDestination};
 use crate::types::Ref;
-use crate::{Config, Result, Source, Task};
+use crate::{Config, Result, Source, Splits, Task};
 
 #[derive(Debug, thiserror::Error)]
 #[error("no more rows are wanted")]
@@ -19,16 +20,7 @@ pub fn peek<S: Source>(
     config.set(MAX_REJECTS, u64::MAX);
     // One split for each file saves the search for row starts between quotes.
     config.set(crate::config::MAX_SPLIT, 0);
-    let (notes, inputs, storage) = (&mut Vec::new(), &mut Vec::new(), &*environment.storage);
-    let splits = source.splits(&mut Planner {
-        storage,
-        config: &config,
-        notes,
-        threads: 1,
-        is_remote: false,
-        is_dry: false,
-        inputs,
-    })?;
+    let splits = splits_alone(source, &environment.storage, &config)?;
 
     let mut task = Task::alone(Environment { config: config.into(), ..environment.clone() }, FileDestination::Dropped)?;
     let mut read = |split| source.read(split, &mut task, |row, _| if each(row)? { Ok(()) } else { Err(Enough.into()) });
@@ -37,4 +29,10 @@ pub fn peek<S: Source>(
         .into_iter()
         .try_for_each(&mut read)
         .or_else(|error| if error.is::<Enough>() { Ok(()) } else { Err(error) })
+}
+
+/// Cuts up a source that belongs to no job.
+pub(crate) fn splits_alone<S: Source>(source: &S, storage: &Storage, config: &Config) -> Result<Splits<S::Split>> {
+    let (notes, inputs) = (&mut Vec::new(), &mut Vec::new());
+    source.splits(&mut Planner { storage, config, notes, threads: 1, is_remote: false, is_dry: false, inputs })
 }

@@ -65,11 +65,6 @@ impl Writer {
         Ok(Writer { key: Vec::new(), route })
     }
 
-    /// Whether its records are kept, rather than sampled or dropped in a trial run.
-    pub fn keeps_records(&self) -> bool {
-        matches!(self.route, Route::Buckets(_))
-    }
-
     /// Writes a record. `choose` is the job's partitioner, given the number of parts.
     #[inline(always)]
     pub fn write<K: Key, V: Data, G: PrefixOf<K>>(

@@ -28,14 +28,14 @@ pub fn body(run: &RunInfo, site: Site) -> Markup {
                 form #cancel method="post" action={ "/jobs/" (run.id) "/kill" } data-confirm="Cancel this job? It will publish nothing." { button .danger { "Cancel job" } }
             }
         }
-        @if is_running { div #progress { (progress(run)) p .quiet { (status.step) } } }
+        @if is_running { div #progress { (progress(run)) @if status.step != run.name { p .quiet { (status.step) } } } }
         (problems(run, profile))
         dl #rows .tiles { @for name in ["read", "used", "skipped", "rejected"] { div { dt { "Rows " (name) } dd { (count(rows(name))) } } } }
         (results(profile, &status.counters))
-        @if !profile.stages.is_empty() { (stages(profile)) (timeline(profile, run)) }
         @if !profile.rejects.is_empty() {
             section #rejects { h2 { "Rejected rows" } p .quiet { "The first " (profile.rejects.len()) " of " (count(rows("rejected"))) "." } pre tabindex="0" { (profile.rejects.join("\n")) } }
         }
+        @if !profile.stages.is_empty() { (timeline(profile, run)) (stages(profile)) }
         (counters(&status.counters))
     }
 }
@@ -51,7 +51,8 @@ fn problems(run: &RunInfo, profile: &Profile) -> Markup {
                 h2 { "Failed attempts" }
                 @for failure in &run.failures {
                     details id={ "attempt-" (failure.attempt) } open[failure.last] {
-                        summary { (failure.name(&run.id)) span .quiet { " on " (failure.host) } }
+                        summary { "Task " (failure.task) " of " (profile.stage_name(failure.stage)) span .quiet { " on " (failure.host) } }
+                        small { (failure.name(&run.id)) }
                         pre tabindex="0" { (failure.message) }
                         @if !failure.log.is_empty() { h3 { "The end of its log" } pre tabindex="0" { (failure.log) } }
                     }
@@ -75,7 +76,7 @@ fn results(profile: &Profile, counters: &[Counter]) -> Markup {
                 @if !profile.files.is_empty() {
                     details open[all <= 12] {
                         summary { (count(all)) @if all == 1 { " file" } @else { " files" } @if all > profile.files.len() as u64 { ", starting with these" } }
-                        table { thead { tr { th { "File" } th .number { "Records" } } } tbody {
+                        table { thead { tr { th { "File" } th .number { @if profile.files.iter().any(|file| file.records.is_some()) { "Records" } } } } tbody {
                             @for file in &profile.files { tr { td { (file.name) } td .number { (file.records.map(count).unwrap_or_default()) } } }
                         } }
                     }
@@ -90,12 +91,12 @@ fn spread(quantiles: &[u64], spell: impl Fn(u64) -> String) -> Markup {
     let &[least, low, median, high, most] = quantiles else { return html! {} };
     let at = |value: u64| format!("{:.1}%", 100.0 * value as f64 / most.max(1) as f64);
     html! {
-        @if least < most {
+        @if least < most / 20 * 19 {
             span .spread role="img" aria-label={ "From " (spell(least)) " to " (spell(most)) } title={ "Least " (spell(least)) ", quartiles " (spell(low)) " and " (spell(high)) } {
                 i style={ "left:" (at(least)) ";right:0" } {} b style={ "left:" (at(low)) ";width:" (at(high - low)) } {} u style={ "left:" (at(median)) } {}
             }
             small { "median " (spell(median)) ", max " (spell(most)) }
-        } @else { (spell(most)) }
+        } @else { (spell(median)) }
     }
 }
 
@@ -110,7 +111,7 @@ fn stages(profile: &Profile) -> Markup {
                     @if stage.running > 0 { ", " (stage.running) " running" }
                     @if stage.failed > 0 { ", " a href="#failures" { (stage.failed) " failed" } }
                 } }
-                td data-label="Took" .number { (duration(stage.took_ms)) }
+                td data-label="Took" .number { @if stage.done + stage.running + stage.failed > 0 { (duration(stage.took_ms)) } }
                 td data-label="Task time" .wide { (spread(&stage.times_ms, duration)) }
                 td data-label="Task input" .wide { @if stage.reduces { (spread(&stage.sizes, |records| count(records) + " records")) } @else { (spread(&stage.sizes, bytes)) } }
             }

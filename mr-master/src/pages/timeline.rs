@@ -9,8 +9,7 @@ pub fn timeline(profile: &Profile, run: &RunInfo) -> Markup {
     let span = profile.lanes.iter().flat_map(|lane| &lane.bars).map(|bar| bar.end_ms).max().unwrap_or(0).max(1);
     let share = |ms: u64| format!("{:.2}%", 100.0 * ms as f64 / span as f64);
     let draw = |bar: &Bar| {
-        let stage =
-            profile.stages.iter().find(|stage| stage.number == bar.stage).map_or("A stage", |stage| &stage.name);
+        let stage = profile.stage_name(bar.stage);
         let which =
             if bar.count > 1 { format!("{} attempts", count(bar.count.into())) } else { format!("task {}", bar.task) };
         let fate = ["running for", "took", "failed after", "stopped after"][bar.state() as usize];
@@ -35,7 +34,7 @@ pub fn timeline(profile: &Profile, run: &RunInfo) -> Markup {
                 div .axis { span { "0" } span { (duration(span / 2)) } span { (duration(span)) } }
             }
             p .quiet {
-                "Colours are those of the stages. " span .whole { i .swatch.failed {} "Failed" } " " span .whole { i .swatch.stopped {} "Stopped or lost" }
+                "Colours are those of the stages below. " span .whole { i .swatch.failed {} "Failed" } " " span .whole { i .swatch.stopped {} "Stopped or lost" }
                 @if profile.hidden_workers > 0 { " · " (profile.hidden_workers) " more workers are left out." }
             }
         }

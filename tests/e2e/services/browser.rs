@@ -32,6 +32,7 @@ impl Browser {
         wait_until("chromedriver is ready", || call("GET", &format!("{url}/status"), Value::Null)["ready"] == true);
         let mut flags = vec![
             "headless",
+            "hide-scrollbars",
             "disable-gpu",
             "disable-quic",
             "no-first-run",

@@ -3,6 +3,7 @@
 mod browser;
 mod compatible;
 mod databases;
+mod docs;
 mod faults;
 mod hbase;
 mod hdfs;

@@ -7,7 +7,14 @@ use crate::support::{MR, ROOT, Ran};
 fn a_new_crate_passes_its_test_and_runs_on_a_cluster() {
     let cluster = Cluster::new(1);
     let target = std::path::Path::new(MR).with_file_name("new-crate");
-    cluster.here.mr(&format!("new my-job --path {ROOT}")).succeeds();
+    let copy = format!("mkdir mr && tar -C {ROOT} --exclude=./target --exclude=./.git -c . | tar -C mr -x && cd mr");
+    cluster
+        .here
+        .shell(&format!(
+            "{copy} && git init -q && git add . && git -c user.name=test -c user.email=test commit -qm copy"
+        ))
+        .succeeds();
+    cluster.here.mr(&format!("new my-job --git file://{}", cluster.here.path("mr").display())).succeeds();
     let cargo = |verb| {
         let mut cargo = cluster.here.program(env!("CARGO"));
         cargo
