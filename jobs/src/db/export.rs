@@ -29,8 +29,8 @@ pub struct DbExport {
 #[derive(Serialize, Deserialize)]
 enum Input {
     Exact(Format, Schema),
-    /// With what is known of the table.
-    Plain(RowFormat, Vec<Column>),
+    /// With what is known of the table, and the number of fields.
+    Plain(RowFormat, Vec<Column>, usize),
 }
 
 impl Driver for DbExport {
@@ -54,7 +54,7 @@ impl Driver for DbExport {
                 let known =
                     plain::hints(existing.as_ref(), &self.columns).with_context(|| format!("in the table {table}"))?;
                 let (fields, is_named) = plain::survey(&self.input, &known, &self.format, existing.is_none(), run)?;
-                (Input::Plain(self.format.clone(), known), fields, is_named)
+                (Input::Plain(self.format.clone(), known, fields.columns.len()), fields, is_named)
             }
         };
         let (picks, schema) = self.assign(fields, is_named, existing.as_ref())?;
@@ -122,6 +122,10 @@ impl DbExport {
                 );
                 Ok((None, rename(fields, table.names())))
             }
+            (_, Some(table)) => table
+                .pick(&fields.names())
+                .context("the input has a column that the table lacks; leave it out with --columns")
+                .map(|_| (None, fields)),
             _ => Ok((None, fields)),
         }
     }
@@ -151,8 +155,8 @@ impl Job for Export {
                 self.mapper(Parquet(schema.clone(), Vec::new())),
                 staging,
             ),
-            Input::Plain(format, known) => {
-                plan.map(Rows::new(paths, known.clone(), format).whole(), self.mapper(plain::Plain), staging)
+            Input::Plain(format, known, width) => {
+                plan.map(Rows::new(paths, known.clone(), format).whole(), self.mapper(plain::Plain(*width)), staging)
             }
         };
     }

@@ -36,6 +36,7 @@ struct Survey {
     width: usize,
     rows: usize,
     has_numbers: bool,
+    has_last_value: bool,
 }
 
 /// The input's fields, all as text, and whether a header names them.
@@ -50,9 +51,10 @@ pub fn survey(
         (survey.header, survey.width, survey.rows) =
             (row.names().map(Into::into), row.fields().count(), survey.rows + 1);
         survey.has_numbers |= row.fields().any(|field| is_number_or_date(field.text.trim_ascii(), format));
+        survey.has_last_value |= row.fields().last().is_some_and(|field| !field.text.trim_ascii().is_empty());
         Ok(survey.rows < TRIED_ROWS)
     };
-    let Survey { header, width, rows, has_numbers } =
+    let Survey { header, width, rows, has_numbers, has_last_value } =
         run.peek(&[Rows::new(paths, known, format).whole()], look)?.remove(0);
     let known: Vec<&String> = known.iter().flat_map(|column| &column.name).collect();
     ensure!(
@@ -70,20 +72,29 @@ pub fn survey(
     let name = |at: usize| {
         header.as_ref().map(|names| names[at].clone()).filter(|name| !name.is_empty()).unwrap_or(format!("c{}", at + 1))
     };
-    let width = if rows > 0 { width } else { known.len() };
+    // Some programs end each row with a separator.
+    let is_last_unwanted =
+        header.as_ref().map_or(width == known.len() + 1, |names| names.last().is_some_and(String::is_empty));
+    let width = if rows > 0 { width - usize::from(is_last_unwanted && !has_last_value) } else { known.len() };
     Ok((Schema::new((0..width).map(|at| (name(at), db::Kind::Text(None)))), header.is_some()))
 }
 
-/// A backslash is only a backslash here, apart from Hive's `\N`.
-pub struct Plain;
+/// Takes this many fields. A backslash is only a backslash here, apart from Hive's `\N`.
+pub struct Plain(pub usize);
 
 impl Decoder for Plain {
     type In = Row<'static>;
 
     #[inline]
     fn decode<'r>(&mut self, row: Ref<'r, Self::In>, buffer: &mut RowBuffer) -> Result<Option<db::Row<'r>>> {
-        row.fields()
-            .for_each(|field| _ = buffer.push((field.is_quoted || *field.text != *b"\\N").then_some(&field.text)));
+        for (at, field) in row.fields().enumerate() {
+            let text = if field.is_quoted { &field.text } else { field.text.trim_ascii() };
+            if at < self.0 {
+                buffer.push((field.is_quoted || text != b"\\N").then_some(text));
+            } else {
+                ensure!(text.is_empty(), BadRow::new(format!("field {} has a value, and no column", at + 1)));
+            }
+        }
         Ok(None)
     }
 }

@@ -126,6 +126,7 @@ pub fn column_of(stored: &Type) -> Result<Column> {
         }
         (_, ConvertedType::UINT_64, _) => Kind::Decimal(Some((20, 0))),
         (_, ConvertedType::UINT_32, _) | (.., Physical::INT64) => Kind::Integer(64),
+        (Some(LogicalType::Uuid), ..) => Kind::Other,
         (_, ConvertedType::JSON, _) => Kind::Json,
         (_, ConvertedType::UTF8 | ConvertedType::ENUM, _) => Kind::Text(None),
         (.., Physical::BOOLEAN) => Kind::Boolean,
@@ -168,6 +169,14 @@ pub fn from_fields(fields: &[(String, Field)], schema: &Schema, row: &mut RowBuf
                 time(nanos.div_euclid(1000).into())?
             }
             Field::Bool(flag) => spare.push(if flag { b't' } else { b'f' }),
+            Field::Bytes(ref uuid) if column.kind == Kind::Other && uuid.len() == 16 => {
+                spare.extend(
+                    [0..4, 4..6, 6..8, 8..10, 10..16]
+                        .map(|group| hex::encode(&uuid.data()[group]))
+                        .join("-")
+                        .as_bytes(),
+                );
+            }
             Field::Bytes(ref bytes) => write_hex(bytes.data(), spare),
             Field::Str(ref text) => spare.extend(text.as_bytes()),
             Field::Decimal(_) => spare.extend(field.to_string().trim_end_matches('.').as_bytes()),

@@ -120,7 +120,7 @@ impl Snapshot {
             relation.from,
             relation.condition
         );
-        relation.link.describe(&select).context("the server refuses the condition")?;
+        relation.link.describe(&select).context("the server refuses what is selected")?;
         let (rows, bytes) = relation.size(&select, selection.is_counted)?;
         let ranges = match (engine, key) {
             (Engine::Postgres, Some(key)) => relation.ranges_of(key, database.connections, rows)?,

@@ -112,19 +112,21 @@ pub struct Field<'r> {
 
 impl Field<'_> {
     #[inline]
-    pub(super) fn new(written: &[u8], separator: u8) -> Field<'_> {
-        let ([b'"', inner @ .., b'"'], Some(_)) = (written.trim_ascii(), quoting(separator)) else {
-            return Field { text: written.into(), is_quoted: false };
-        };
-        let mut text = Cow::from(inner);
-        if inner.contains(&b'"') {
-            let mut is_second = false;
-            text.to_mut().retain(|&byte| {
-                is_second = byte == b'"' && !is_second;
-                byte != b'"' || is_second
-            });
+    pub(super) fn new(written: &[u8]) -> Field<'_> {
+        let bare = Field { text: written.into(), is_quoted: false };
+        let [b'"', inner @ .., b'"'] = written.trim_ascii() else { return bare };
+        if !inner.contains(&b'"') {
+            return Field { text: inner.into(), is_quoted: true };
         }
-        Field { text, is_quoted: true }
+        let (mut text, mut rest) = (Vec::new(), inner.iter().copied());
+        while let Some(byte) = rest.next() {
+            // Then the outer quotes are not a pair, as in `"a" and "b"`.
+            if byte == b'"' && rest.next() != Some(b'"') {
+                return bare;
+            }
+            text.push(byte);
+        }
+        Field { text: text.into(), is_quoted: true }
     }
 }
 
@@ -132,10 +134,10 @@ impl Field<'_> {
 pub fn csv_fields(row: &[u8], mut each: impl FnMut(Field<'_>)) {
     let mut start = 0;
     walk(row, b',', Quotes::Closed, |end| {
-        each(Field::new(&row[std::mem::replace(&mut start, end + 1)..end], b','));
+        each(Field::new(&row[std::mem::replace(&mut start, end + 1)..end]));
         true
     });
-    each(Field::new(&row[start..], b','));
+    each(Field::new(&row[start..]));
 }
 
 /// Whether a row holds nothing but white space, separators and empty quotes.

@@ -246,9 +246,7 @@ impl<'r> Row<'r> {
     #[inline]
     pub fn fields(&self) -> impl Iterator<Item = Field<'r>> + use<'r> {
         let (Row { line, cutter }, mut start) = (*self, 0);
-        let field = move |&end: &usize| {
-            Field::new(&line[std::mem::replace(&mut start, end + 1)..end], cutter.dialect.separator)
-        };
+        let field = move |&end: &usize| Field::new(&line[std::mem::replace(&mut start, end + 1)..end]);
         cutter.ends[..cutter.dialect.positions.len()].iter().map(field)
     }
 

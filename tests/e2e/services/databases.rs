@@ -164,10 +164,16 @@ fn tables_cross_between_postgres_and_mysql() {
 }
 
 #[test]
-fn a_folder_in_format_1_loads() {
+fn a_folder_and_a_ledger_in_format_1_hold() {
     let here = Sandbox::new();
     POSTGRES.mr(&here, &format!("db-export {ROOT}/tests/cases/db-import/folder-1 --table stored")).succeeds();
     assert_eq!(POSTGRES.rows(&here, "stored"), ["1\t9.50\tAda\t2018-01-20 20:18:18+08", "2\tNULL\t\tNULL"]);
+    POSTGRES.sql(&here, "CREATE SCHEMA old; CREATE TABLE old.stored AS SELECT * FROM stored;
+        CREATE TABLE old._mr_loads (table_name varchar(64), entry varchar(64), staging varchar(64), row_count bigint, digest bigint, loaded_at varchar(32), PRIMARY KEY (table_name, entry));
+        INSERT INTO old._mr_loads VALUES ('stored', '936fc6be243d74639ef38c1e8875ddde2', '', 2, -6993091733609914914, 'noon')");
+    POSTGRES
+        .mr(&here, &format!("db-export {ROOT}/tests/cases/db-import/folder-1 --table old.stored --mode append"))
+        .exits(0, &["these very rows at noon"]);
 }
 
 #[test]
@@ -278,6 +284,18 @@ fn tls_is_as_the_url_asks() {
         refuses(format!("{by_name}?sslmode=verify-full&sslrootcert={authority}"), "certificate");
         refuses(format!("{url}?sslmode=verify-ca"), "certificate");
     });
+}
+
+#[test]
+fn a_server_that_never_answers_fails_soon() {
+    let (here, silent) = (Sandbox::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    for url in ["postgres://AT/x?connectTimeout=1", "mysql://AT/x?connectTimeout=300"] {
+        here.mr(&format!(
+            "run db-import --table t out --url {}",
+            url.replace("AT", &silent.local_addr().unwrap().to_string())
+        ))
+        .fails(&["did not answer"]);
+    }
 }
 
 #[test]

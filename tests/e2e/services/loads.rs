@@ -159,6 +159,7 @@ fn files_as_people_save_them_load_alike_and_bad_rows_are_placed() {
                 "",
             ),
             ("1\tLi, \"W\"\t4 Mar 1990\t1.5\n2\tC:/n\t\t\n", ""),
+            ("1, \"Li, \"\"W\"\"\", 1990-03-04, 1.5,\n2, C:/n , ,,\n", ""),
             ("no|who|when|sum\n1|Li, \"W\"|04/03/1990|1.5\n2|C:/n||\n", "--date-format %d/%m/%Y"),
         ] {
             export(text, &format!("--table people {options}")).succeeds();

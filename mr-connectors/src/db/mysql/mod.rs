@@ -79,9 +79,17 @@ fn open(database: &Database, (host, port): &(String, u16)) -> Result<Conn> {
     .map_err(explain)
 }
 
+/// The library's timeout for connecting leaves out the greeting, which another kind of server never sends.
+fn open_in_time(database: &Database, host: &(String, u16)) -> Result<Conn> {
+    let ((opened, outcome), limit, database, host) =
+        (std::sync::mpsc::channel(), database.connect_timeout, database.clone(), host.clone());
+    std::thread::spawn(move || drop(opened.send(open(&database, &host))));
+    outcome.recv_timeout(2 * limit).ok().context("the server did not answer; is that MySQL's port?")?
+}
+
 impl Mysql {
     pub fn connect(database: &Database) -> Result<Mysql> {
-        let mut tries = database.hosts.iter().map(|host| open(database, host));
+        let mut tries = database.hosts.iter().map(|host| open_in_time(database, host));
         let link = tries
             .next()
             .context("the URL has no host")?
