@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use mr_core::storage::{Entry, Storage};
+use mr_core::storage::{Entry, Storage, local_uri};
 use mr_core::{Refusal, Result};
 use mr_proto::pb::Shipped;
 use tempfile::TempDir;
@@ -30,10 +30,7 @@ impl Shipment {
 
     fn add(&mut self, given: &str, is_archive: bool, storage: &Storage) -> Result {
         let (path, name) = given.rsplit_once('#').map_or((given, None), |(path, name)| (path, Some(name)));
-        let location = match path.contains(":/") {
-            true => storage.locate(path)?,
-            false => storage.locate(&format!("file://{}", std::path::absolute(path)?.display()))?,
-        };
+        let location = storage.locate(&if path.contains(":/") { path.into() } else { local_uri(path)? })?;
         ensure!(
             matches!(storage.entry(&location)?, Some(Entry::File(_))),
             Refusal::MissingFile("there is no such file".into())

@@ -2,19 +2,10 @@
 
 use std::io::{Read, Write};
 
-use mr_api::storage::{Closings, Entry, Location};
+use mr_api::storage::{Closings, Entry, Location, local_uri};
 use mr_api::{Result, bail, ensure};
 
 use super::{Item, Shell, missing};
-
-/// A path as the commands that say "local" take it.
-fn local(typed: &str) -> Result<String> {
-    Ok(if typed.starts_with("file:") {
-        typed.into()
-    } else {
-        format!("file://{}", std::path::absolute(typed)?.display())
-    })
-}
 
 /// A lone argument is a source, and goes to the working folder.
 fn sources_and_destination(arguments: &[String]) -> (&[String], &str) {
@@ -35,12 +26,12 @@ impl Shell {
             self.write(std::io::stdin().lock(), self.storage.locate(destination)?, destination, &mut pending)?;
             return self.settle(pending);
         }
-        self.transfer(&sources.iter().map(|source| local(source)).collect::<Result<Vec<_>>>()?, destination, false)
+        self.transfer(&sources.iter().map(|source| local_uri(source)).collect::<Result<Vec<_>>>()?, destination, false)
     }
 
     pub(super) fn get(&mut self, arguments: &[String]) -> Result {
         let (sources, destination) = sources_and_destination(arguments);
-        if destination == "-" { self.cat(sources) } else { self.transfer(sources, &local(destination)?, false) }
+        if destination == "-" { self.cat(sources) } else { self.transfer(sources, &local_uri(destination)?, false) }
     }
 
     pub(super) fn cp(&mut self, arguments: &[String]) -> Result {
@@ -125,6 +116,7 @@ impl Shell {
             Some(_) if !self.has("-f") => bail!("`{shown}': File exists"),
             _ => {}
         }
+        target.parent().map_or(Ok(()), |folder| self.storage.check_writable(&folder))?;
         let draft = self.storage.locate(&format!("{}._COPYING_", target.uri()))?;
         self.storage.entry(&draft)?.map_or(Ok(()), |_| self.storage.remove_tree(&draft))?;
         let closing =

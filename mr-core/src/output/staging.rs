@@ -90,6 +90,7 @@ impl Staging {
                 Some(_) => bail!("cannot create the output {target}: {parent} is not a folder"),
             }
         }
+        made.last().unwrap_or(&target).parent().map_or(Ok(()), |existing| storage.check_writable(&existing))?;
         let lock = Lock::acquire(storage, config, &target, |dead| Commit::recover(storage, dead, &target).map(drop))?;
         let mut staging =
             Staging { target, mode, has_old: false, intent: String::new(), lock, made, files: Vec::new() };

@@ -73,7 +73,7 @@ pub(super) struct Hdfs {
     home: String,
     namenodes: Vec<String>,
     config: Config,
-    /// The one that is asked for block locations, if any would tell.
+    /// The one that is asked what the client does not tell, if any would answer.
     locator: OnceLock<Option<NameNode>>,
     delegation: OnceLock<Delegation>,
     timeout: Duration,
@@ -114,6 +114,16 @@ impl Hdfs {
     fn call<T>(&self, call: impl Future<Output = hdfs_native::Result<T>>) -> Result<T> {
         Ok(IO.block_on(within(self.timeout, call))?)
     }
+
+    fn namenode(&self) -> Result<&NameNode> {
+        let connect =
+            || self.namenodes.iter().find_map(|address| briefly(NameNode::connect(address, &self.config)).ok());
+        self.locator.get_or_init(connect).as_ref().context("no NameNode tells")
+    }
+}
+
+fn briefly<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+    IO.block_on(async { tokio::time::timeout(Duration::from_millis(CONNECT_TIMEOUT.1), call).await? })
 }
 
 fn is_secure(config: &Config) -> bool {
@@ -222,12 +232,17 @@ impl FileSystem for Hdfs {
     }
 
     fn replicas(&self, path: &str) -> Result<Replicas> {
-        fn briefly<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
-            IO.block_on(async { tokio::time::timeout(Duration::from_millis(CONNECT_TIMEOUT.1), call).await? })
-        }
-        let connect =
-            || self.namenodes.iter().find_map(|address| briefly(NameNode::connect(address, &self.config)).ok());
-        briefly(self.locator.get_or_init(connect).as_ref().context("no NameNode tells")?.replicas(path))
+        briefly(self.namenode()?.replicas(path))
+    }
+
+    fn check_writable(&self, folder: &str) -> Result {
+        // A NameNode before Hadoop 3 does not know the question.
+        let policy = self.namenode().and_then(|namenode| briefly(namenode.policy(folder))).unwrap_or_default();
+        ensure!(
+            policy.is_empty() || (policy.starts_with("RS-") && !policy.starts_with("RS-LEGACY")),
+            "its erasure-coding policy is {policy}, and mr writes only Reed-Solomon parity"
+        );
+        Ok(())
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn FileWriter>> {

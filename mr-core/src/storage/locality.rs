@@ -1,4 +1,5 @@
-//! Which hosts have a file's blocks. `hdfs-native` keeps that to itself, so this asks the NameNode.
+//! Which hosts have a file's blocks, and how a folder is erasure-coded. `hdfs-native` keeps both to itself, so this asks
+//! the NameNode.
 
 use hadoop_native::config::Configuration;
 use hadoop_native::rpc::{RpcConnection, RpcConnectionSettings};
@@ -55,6 +56,18 @@ struct NodeId {
     name: String,
 }
 
+#[derive(Message)]
+struct Coding {
+    #[prost(message, required, tag = 1)]
+    policy: Policy,
+}
+
+#[derive(Message)]
+struct Policy {
+    #[prost(string, tag = 1)]
+    name: String,
+}
+
 pub(super) struct NameNode(RpcConnection<()>);
 
 impl NameNode {
@@ -77,6 +90,12 @@ impl NameNode {
             .call("getFileInfo", &Request { path: "/".into(), ..Request::default() }.encode_length_delimited_to_vec())
             .await?;
         Ok(NameNode(connection))
+    }
+
+    /// The name of a folder's erasure-coding policy, which is empty if it has none.
+    pub async fn policy(&self, path: &str) -> Result<String> {
+        let request = Request { path: path.into(), ..Request::default() }.encode_length_delimited_to_vec();
+        Ok(Coding::decode_length_delimited(self.0.call("getErasureCodingPolicy", &request).await?)?.policy.name)
     }
 
     pub async fn replicas(&self, path: &str) -> Result<Replicas> {

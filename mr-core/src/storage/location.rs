@@ -62,6 +62,11 @@ impl fmt::Display for Location {
     }
 }
 
+/// A path that is local whatever `fs.defaultFS` says, as a URI.
+pub fn local_uri(path: &str) -> Result<String> {
+    Ok(if path.starts_with("file:") { path.into() } else { format!("file://{}", std::path::absolute(path)?.display()) })
+}
+
 /// The scheme, host and path of a URI. Nothing is percent-decoded, as in Hadoop.
 fn split_uri(text: &str) -> Option<(String, &str, &str)> {
     let (scheme, rest) = text.split_once(':')?;

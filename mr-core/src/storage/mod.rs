@@ -22,7 +22,7 @@ use anyhow::Context;
 pub use closing::{Closings, IO, descriptor_share};
 pub use hdfs::{is_transient, user_name};
 pub use locality::Replicas;
-pub use location::Location;
+pub use location::{Location, local_uri};
 
 use self::closing::Window;
 pub(crate) use self::closing::{Closing, Ticket};
@@ -77,6 +77,9 @@ trait FileSystem: Send + Sync {
     fn read(&self, path: &str, range: Range<u64>) -> Result<Box<dyn Read>>;
     fn replicas(&self, _path: &str) -> Result<Replicas> {
         Ok(Vec::new())
+    }
+    fn check_writable(&self, _folder: &str) -> Result {
+        Ok(())
     }
     /// Creates missing parents too.
     fn create(&self, path: &str) -> Result<Box<dyn FileWriter>>;
@@ -192,6 +195,11 @@ impl Storage {
     /// Where a file's blocks are, as far as that can be found out.
     pub fn replicas(&self, file: &Location) -> Replicas {
         self.with("locate", file, |system, path| system.replicas(path)).unwrap_or_default()
+    }
+
+    /// Fails if files that were written in this folder could not be relied on.
+    pub fn check_writable(&self, folder: &Location) -> Result {
+        self.with("write in", folder, |system, path| system.check_writable(path))
     }
 
     pub(crate) fn create(&self, file: &Location) -> Result<Box<dyn FileWriter>> {

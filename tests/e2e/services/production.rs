@@ -33,6 +33,13 @@ fn a_job_survives_a_failover_and_reads_erasure_coded_files() {
     for command in ["-enablePolicy", "-setPolicy -path /coded"] {
         hdfs.java(&here, &format!("org.apache.hadoop.hdfs.tools.ECAdmin {command} -policy RS-3-2-1024k")).succeeds();
     }
+    hdfs.mr(&here, "fs -mkdir /xor").succeeds();
+    for command in ["-enablePolicy", "-setPolicy -path /xor"] {
+        hdfs.java(&here, &format!("org.apache.hadoop.hdfs.tools.ECAdmin {command} -policy XOR-2-1-1024k")).succeeds();
+    }
+    ["run sort /in /xor/new/out", "fs -put text /xor"]
+        .iter()
+        .for_each(|line| _ = hdfs.mr(&here, line).fails(&["policy is XOR-2-1"]));
     hdfs.fs(&here, "-put text /coded");
     here.shell(&format!("kill -KILL $(cat {}/datanode1.pid)", hdfs.folder)).succeeds();
     hdfs.mr(&here, &format!("diff /coded file://{} -D mapred.max.split.size=1500000", here.path("text").display()))
