@@ -7,10 +7,13 @@ It starts the servers itself, with their default settings.
 import argparse
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
 import race
@@ -52,13 +55,14 @@ def tables(server: str, args: argparse.Namespace, here: Path, password: str) -> 
 
     export = [*mr, "db-export", "--url", url, "--table", "target", f"{here}/mr"]
     exports = {"mr": export, "append": [*export, "--mode", "append"], "client": load, "spark": [*spark, "export", f"{here}/spark"]}
-    times, totals = {}, "SELECT count(*), sum(amount), max(name), max(seen) FROM"
-    for name in filter(args.engines.__contains__, exports):
-        sql(server, "DROP TABLE IF EXISTS target;" + ("" if name == "mr" else f"CREATE TABLE target ({columns})"))
-        os.sync()
-        times[name] = race.run(exports[name])[0]
-        assert sql(server, f"{totals} target") == sql(server, f"{totals} source"), f"{name} loaded other rows"
-    show(f"{server} export", times)
+    totals, laps = "SELECT count(*), sum(amount), max(name), max(seen) FROM", defaultdict(list)
+    for lap, name in product(range(args.runs), filter(args.engines.__contains__, exports)):
+        if lap == 0 or name in ("mr", "client"):
+            sql(server, "DROP TABLE IF EXISTS target;" + ("" if name == "mr" else f"CREATE TABLE target ({columns})"))
+            os.sync()
+            laps[name].append(race.run(exports[name])[0])
+            assert lap or sql(server, f"{totals} target") == sql(server, f"{totals} source"), f"{name} loaded other rows"
+    show(f"{server} export", {name: statistics.median(times) for name, times in laps.items()})
     shutil.rmtree(here)
     here.mkdir()
 

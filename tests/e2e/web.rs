@@ -123,3 +123,14 @@ fn a_page_names_a_hot_key_heavy_spilling_and_a_slow_worker() {
         !curl(here, &format!("{url}/api/workers"), &["-b", "jar"]).1.contains(&address)
     });
 }
+
+#[test]
+fn beyond_loopback_the_pages_use_tls() {
+    let here = Sandbox::new();
+    let master = Background::start(
+        &mut here.command("master --state state --listen 127.0.0.1:0 --web 0.0.0.0:0 --web-host localhost"),
+    );
+    master.wait_for("The pages are at https://localhost");
+    let url = sign_in(&here, &["-k"]);
+    assert_eq!([&url, &url.replace("https", "http")].map(|url| curl(&here, url, &["-k", "-b", "jar"]).0), [200, 0]);
+}

@@ -97,6 +97,7 @@ pub struct Run<'p> {
     reporter: &'p mut Reporter,
     summary: &'p mut Summary,
     cancelled: Arc<AtomicBool>,
+    has_failed: bool,
     jobs: u32,
     datasets: u32,
     /// Those that have not been released, each with a count of the driver's handles, and one more.
@@ -140,6 +141,7 @@ impl<'p> Run<'p> {
             reporter,
             summary,
             cancelled,
+            has_failed: false,
             jobs: 0,
             datasets: 0,
             live: BTreeMap::new(),
@@ -254,6 +256,15 @@ impl<'p> Run<'p> {
 
     /// Waits until every stage submitted so far has all its receipts.
     fn settle(&mut self) -> Result {
+        ensure!(!self.has_failed, "no job can follow one whose tasks failed");
+        // Before the driver's own clean-up, which may have to wait for what its tasks hold.
+        self.follow().inspect_err(|_| {
+            self.has_failed = true;
+            self.engine.halt();
+        })
+    }
+
+    fn follow(&mut self) -> Result {
         while !self.receipts.is_settled() {
             self.check_cancelled()?;
             match self.engine.next()? {

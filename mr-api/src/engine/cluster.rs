@@ -247,6 +247,11 @@ impl Engine for Cluster {
         self.say(from_driver::Kind::Status(status));
     }
 
+    /// A master runs nothing for a driver without a session.
+    fn halt(&mut self) {
+        self.session = None;
+    }
+
     fn stop(&mut self, ending: pb::Ending) {
         let (ending, started, mut was_told) = (pb::Ending { run: self.info.run, ..ending }, Instant::now(), false);
         while let (Some(master), Some(left)) = (&mut self.master, FAREWELL.checked_sub(started.elapsed())) {

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crossbeam::atomic::AtomicCell;
 use crossbeam::channel::{Receiver, Sender, unbounded};
 use mr_core::shuffle::Block;
 use mr_core::task::{Environment, Monitor, StageSpec, TaskInput, TaskSpec};
-use mr_core::{DatasetId, Result};
+use mr_core::{DatasetId, Result, in_parallel};
 use mr_master::scheduler::{AttemptId, Effect, Event, Holder, Inputs, Outcome, Policy, Scheduler, StageOrder, TaskId};
 use mr_proto::pb;
 use mr_worker::{Catalog, News, Work};
@@ -22,6 +23,7 @@ type Channel<T> = (Sender<T>, Receiver<T>);
 pub(crate) struct Local {
     id: String,
     host: String,
+    threads: usize,
     scheduler: Scheduler,
     catalog: Catalog,
     environment: Arc<Environment>,
@@ -43,6 +45,7 @@ impl Local {
         Local {
             id: format!("job_local{}_0001", std::process::id()),
             host: whoami::hostname().unwrap_or("this machine".into()),
+            threads,
             scheduler,
             catalog: catalog.clone(),
             environment,
@@ -64,7 +67,14 @@ impl Local {
                 Effect::Discard(Holder { attempt, .. }) => {
                     self.running.get(&attempt).inspect(|(_, monitor, _)| monitor.cancel());
                 }
-                Effect::Release(_, dataset) => self.blocks.retain(|(held, _), _| held.0 != dataset),
+                Effect::Release(_, dataset) => {
+                    // Giving pages back takes a few per cent of a job's time, too much for one thread of many.
+                    let freed = self
+                        .blocks
+                        .extract_if(.., |(held, _), _| held.0 == dataset)
+                        .map(|(_, blocks)| AtomicCell::new(blocks));
+                    let _ = in_parallel(&Vec::from_iter(freed), self.threads, |blocks| Ok(blocks.take().len()));
+                }
                 Effect::Won(..) | Effect::Failed(_) => self.updates.extend(verdict.take()),
                 Effect::Settled { stages, .. } => self.updates.push_back(Update::Settled(stages)),
                 Effect::Dismiss(_) => unreachable!("no time passes here"),
@@ -140,7 +150,7 @@ impl Local {
         if let Some(bucket) = first_needed.min().filter(|_| self.released.contains(&dataset)) {
             let blocks = self.blocks.range((dataset, 0)..=(dataset, AttemptId::MAX)).flat_map(|(_, blocks)| blocks);
             // A block that cannot be read fails the task that needs it.
-            blocks.for_each(|block| drop(block.free_before(bucket)));
+            let _ = in_parallel(&Vec::from_iter(blocks), self.threads, |block| block.free_before(bucket));
         }
     }
 }
@@ -183,8 +193,12 @@ impl Engine for Local {
         }
     }
 
-    fn stop(&mut self, _: pb::Ending) {
+    fn halt(&mut self) {
         self.handle(Event::Close(0), None);
+    }
+
+    fn stop(&mut self, _: pb::Ending) {
+        self.halt();
         let deadline = Instant::now() + GRACE;
         while !self.running.is_empty()
             && let Ok((attempt, news)) = self.news.1.recv_deadline(deadline)

@@ -47,6 +47,9 @@ pub(crate) trait Engine {
     /// Tells whoever watches the cluster how far the run is.
     fn show(&mut self, _status: pb::Status) {}
 
+    /// Tells every attempt to stop, and starts no more.
+    fn halt(&mut self);
+
     /// Stops every attempt, and gives them a moment to leave their files alone.
     fn stop(&mut self, ending: pb::Ending);
 }

@@ -38,6 +38,8 @@ impl From<HdfsError> for Fault {
         use HdfsError::*;
         let transient = match &error {
             IOError(_) | DataTransferError(_) | ChecksumError | OperationFailed(_) | BlocksNotFound(_) => true,
+            // A DataNode sets a whole block aside for each file that is being written, so hundreds at once can fill it.
+            RPCError(_, message) if message.contains("could only be") => true,
             RPCError(class, _) => {
                 ["SafeMode", "Retriable", "Standby", "NotReplicatedYet"].iter().any(|kind| class.contains(kind))
             }

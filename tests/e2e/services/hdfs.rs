@@ -98,3 +98,15 @@ fn a_live_writer_keeps_its_lock_and_a_frozen_one_loses_it_harmlessly() {
     live.finish().succeeds();
     assert_eq!(HDFS.fs(&here, "-ls -C /locked"), "/locked/tree\n");
 }
+
+#[test]
+fn more_files_are_written_than_the_datanode_has_room_to_begin_at_once() {
+    let (here, disk) = (Sandbox::new(), rustix::fs::statvfs(&HDFS.folder).unwrap());
+    here.write("in", (0..300).map(|n| format!("{}-01-01,x\n", 1700 + n)).collect::<String>());
+    let block = (disk.f_bavail * disk.f_frsize / 8) >> 20 << 20;
+    HDFS.mr(
+        &here,
+        &format!("run date-split file://{} /crowded --field 1 -D dfs.blocksize={block}", here.path("in").display()),
+    )
+    .exits(0, &["days 300"]);
+}

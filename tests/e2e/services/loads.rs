@@ -93,6 +93,21 @@ fn a_task_whose_commit_went_unheard_adds_no_rows_the_second_time() {
 }
 
 #[test]
+fn an_interrupted_load_leaves_no_table() {
+    on_each(|server, here| {
+        here.write("in", "1,some text\n".repeat(3_000_000));
+        let tables = || {
+            server.sql(here, "SELECT table_name FROM information_schema.tables WHERE table_name LIKE '_mr_stage%' OR table_name = 'stopped'")
+        };
+        let mut run = Background::start(&mut server.command(here, "db-export in --table stopped"));
+        wait_until("rows are being staged", || !tables().is_empty());
+        run.signal(rustix::process::Signal::INT);
+        run.finish().fails(&["cancelled"]);
+        assert!(tables().is_empty());
+    });
+}
+
+#[test]
 fn connections_are_capped() {
     let (here, server) = (crate::support::Sandbox::new(), &*POSTGRES);
     let admin = |sql: &str| {
