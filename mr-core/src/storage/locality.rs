@@ -66,6 +66,8 @@ struct Coding {
 struct Policy {
     #[prost(string, tag = 1)]
     name: String,
+    #[prost(uint32, tag = 4)]
+    id: u32,
 }
 
 pub(super) struct NameNode(RpcConnection<()>);
@@ -95,7 +97,11 @@ impl NameNode {
     /// The name of a folder's erasure-coding policy, which is empty if it has none.
     pub async fn policy(&self, path: &str) -> Result<String> {
         let request = Request { path: path.into(), ..Request::default() }.encode_length_delimited_to_vec();
-        Ok(Coding::decode_length_delimited(self.0.call("getErasureCodingPolicy", &request).await?)?.policy.name)
+        let Coding { policy } =
+            Coding::decode_length_delimited(self.0.call("getErasureCodingPolicy", &request).await?)?;
+        // Hadoop's own go by their numbers alone.
+        let own = ["", "RS-6-3", "RS-3-2", "RS-LEGACY-6-3", "XOR-2-1", "RS-10-4"].get(policy.id as usize);
+        Ok(own.map_or(policy.name, ToString::to_string))
     }
 
     pub async fn replicas(&self, path: &str) -> Result<Replicas> {

@@ -14,7 +14,9 @@ pub fn timeline(profile: &Profile, run: &RunInfo) -> Markup {
             if bar.count > 1 { format!("{} attempts", count(bar.count.into())) } else { format!("task {}", bar.task) };
         let fate = ["running for", "took", "failed after", "stopped after"][bar.state() as usize];
         let title = format!("{stage}, {which}: {fate} {}", duration(bar.end_ms - bar.start_ms));
-        let class = format!("s{} {}", bar.stage % 6, ["going", "", "failed", "stopped"][bar.state() as usize]);
+        let is_listed = profile.stages.iter().any(|stage| stage.number == bar.stage);
+        let colour = if is_listed { format!("s{}", bar.stage % 6) } else { "trial".into() };
+        let class = format!("{colour} {}", ["going", "", "failed", "stopped"][bar.state() as usize]);
         let style = format!("left:{};width:{}", share(bar.start_ms), share(bar.end_ms - bar.start_ms));
         let has_log = bar.state() == State::Failed && run.failures.iter().any(|failure| failure.attempt == bar.attempt);
         html! {
@@ -34,7 +36,7 @@ pub fn timeline(profile: &Profile, run: &RunInfo) -> Markup {
                 div .axis { span { "0" } span { (duration(span / 2)) } span { (duration(span)) } }
             }
             p .quiet {
-                "Colours are those of the stages below. " span .whole { i .swatch.failed {} "Failed" } " " span .whole { i .swatch.stopped {} "Stopped or lost" }
+                "Colours are those of the stages below. " span .whole { i .swatch.trial {} "Trial" } " " span .whole { i .swatch.failed {} "Failed" } " " span .whole { i .swatch.stopped {} "Stopped or lost" }
                 @if profile.hidden_workers > 0 { " · " (profile.hidden_workers) " more workers are left out." }
             }
         }
