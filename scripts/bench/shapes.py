@@ -80,7 +80,7 @@ if __name__ == "__main__":
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     args = parser.parse_args()
     for name in args.shapes:
-        job, _, _, args.mr_args = SHAPES[name]
+        job, args.mr_args = SHAPES[name][0], SHAPES[name][3]
         source = args.data / "".join(filter(str.isalnum, name))
         if not source.exists():
             # In a process of its own, since a child's peak memory starts at its parent's.
