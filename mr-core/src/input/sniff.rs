@@ -177,15 +177,13 @@ impl Sniffer<'_> {
 
     /// Where whole rows have a line of known names with only titles before it. Those may look like rows of NULLs.
     fn named_header(&self, mut lines: LineReader<'_>, separator: u8) -> Result<Option<u64>> {
-        let is_known =
-            |name: &String| self.columns.iter().flat_map(|column| &column.name).any(|known| same_name(known, name));
         while let Some(line) = lines.next()?.filter(|_| self.is_whole && self.format.header != Some(false)) {
             let names: Vec<String> =
                 values(line.bytes, separator).into_iter().map(name).filter(|name| !name.is_empty()).collect();
             // Any separator would find one name in a line that has none of it.
             let fits = names.len() > 1 || self.columns.len() == 1;
             match names.len() {
-                1.. if fits && names.iter().all(is_known) => return Ok(Some(line.offset)),
+                1.. if fits && names.iter().all(|name| self.is_known(name)) => return Ok(Some(line.offset)),
                 0 | 1 if self.columns.len() != 1 => {}
                 _ => break,
             }
@@ -220,8 +218,8 @@ impl Sniffer<'_> {
                         Role::Header => reading.header = Some(values.iter().copied().map(name).collect()),
                         Role::Data => {}
                     }
-                    let whole = self.is_whole.then(|| (0..values.len()).collect());
-                    match whole.map_or_else(|| self.positions(reading.header.as_deref()), Ok) {
+                    let whole = self.is_whole.then(|| self.all_positions(&values, role));
+                    match whole.unwrap_or_else(|| self.positions(reading.header.as_deref())) {
                         Ok(positions) => reading.positions = positions,
                         Err(problem) => {
                             reading.problem = Some(format!("{problem}; its first line is {}", excerpt(line.bytes)));
@@ -295,6 +293,22 @@ impl Sniffer<'_> {
                 Kind::Time => row.try_time(index).is_ok() || Time::parse(row.text(index)) != Err(NotATime::Unknown),
                 Kind::Integer => parse_integer(row.text(index)).is_some(),
             })
+    }
+
+    fn is_known(&self, name: &str) -> bool {
+        self.columns.iter().flat_map(|column| &column.name).any(|known| same_name(known, name))
+    }
+
+    /// Whole rows take each field of the first line. A header in which a name is wrong would pass as a row of text.
+    fn all_positions(&self, values: &[&[u8]], role: Role) -> Result<Vec<usize>> {
+        let could_be_header = self.format.header.is_none()
+            && values.iter().any(|value| self.is_known(&name(value)))
+            && !values.iter().any(|value| is_number_or_date(value, self.format));
+        ensure!(
+            role == Role::Header || !could_be_header,
+            "only some columns are named, so there could be a header or a row; give --header yes or --header no"
+        );
+        Ok((0..values.len()).collect())
     }
 
     fn positions(&self, header: Option<&[String]>) -> Result<Vec<usize>> {

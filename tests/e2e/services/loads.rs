@@ -204,6 +204,10 @@ fn files_as_people_save_them_load_alike_and_bad_rows_are_placed() {
             export(text, "--table towns").succeeds();
             assert_eq!(server.rows(here, "towns"), ["Bern\tCH", "Oslo\t"]);
         }
+        export("name;country\nOslo;NO\n", "--table towns").fails(&["/in", "--header", "name;country"]);
+        export("name;country\nOslo;NO\n", "--table towns --header yes --columns name,land").succeeds();
+        assert_eq!(server.rows(here, "towns"), ["Oslo\tNO"]);
+        export("Land,NO\nOslo,NO\n", "--table towns --header no").exits(0, &["Loaded 2 rows"]);
         export("Oslo,NO\nBern,CH\n", "--table fresh").fails(&["--header"]);
         export("Oslo,NO\nBern,CH\n", "--table fresh --header no").exits(0, &["Loaded 2 rows"]);
     });
