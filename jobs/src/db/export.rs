@@ -51,8 +51,8 @@ impl Driver for DbExport {
         let (input, fields, is_named) = match self.manifest(run)? {
             Some(Manifest { format, schema, .. }) => (Input::Exact(format, schema.clone()), schema, true),
             None => {
-                let known =
-                    plain::hints(existing.as_ref(), &self.columns).with_context(|| format!("in the table {table}"))?;
+                let known = plain::hints(existing.as_ref().map(Schema::writable).as_ref(), &self.columns)
+                    .with_context(|| format!("in the table {table}"))?;
                 let (fields, is_named) = plain::survey(&self.input, &known, &self.format, existing.is_none(), run)?;
                 (Input::Plain(self.format.clone(), known, fields.columns.len()), fields, is_named)
             }
@@ -115,6 +115,7 @@ impl DbExport {
                 Ok((None, rename(fields, asked)))
             }
             (_, Some(table)) if !is_named || fields.names().iter().all(|name| table.position(name).is_err()) => {
+                let table = table.writable();
                 ensure!(
                     table.columns.len() == width,
                     "the table has {} columns, and the input's rows have {width} fields; name theirs with --columns",

@@ -23,7 +23,7 @@ pub struct IdExport {
 
 /// Text columns with these names. A table that has two or more columns but not those gets its first ones filled.
 fn columns(load: &mut Load, table: &str, names: &[&str]) -> Result<Schema> {
-    let existing = load.columns_of(table)?.filter(|existing| existing.columns.len() >= 2);
+    let existing = load.columns_of(table)?.map(|all| all.writable()).filter(|existing| existing.columns.len() >= 2);
     let names = match &existing {
         Some(existing) if existing.pick(&names[..2]).is_err() && existing.columns.len() <= names.len() => {
             existing.names()

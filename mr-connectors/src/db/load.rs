@@ -74,12 +74,10 @@ impl Load {
         Ok(Load { database: database.clone(), sql: link.engine(), link, staged: Vec::new() })
     }
 
-    /// The columns of a table that take values, if it exists.
+    /// The columns of a table, if it exists.
     pub fn columns_of(&mut self, table: &str) -> Result<Option<Schema>> {
         let name = self.link.name(table)?;
-        let mut schema = self.link.table(&name)?.map(|table| table.schema);
-        schema.iter_mut().for_each(|schema| schema.columns.retain(|column| !column.is_generated));
-        Ok(schema)
+        Ok(self.link.table(&name)?.map(|table| table.schema))
     }
 
     /// Locks a table against other loads, and returns the sink for its rows, unless it is to be left alone.

@@ -144,6 +144,12 @@ impl Schema {
         }
     }
 
+    /// Only the columns that take values: the server computes the generated ones.
+    pub fn writable(&self) -> Schema {
+        let columns = self.columns.iter().filter(|column| !column.is_generated).cloned().collect();
+        Schema { engine: self.engine, columns }
+    }
+
     /// The name of each column.
     pub fn names(&self) -> Vec<&str> {
         self.columns.iter().map(|column| &*column.name).collect()
