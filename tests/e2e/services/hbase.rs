@@ -32,7 +32,7 @@ fn each_new_user_is_added_once_whatever_becomes_of_the_regions() {
     // As Users.java fills it.
     let new = sorted((0..USERS).filter(|n| n % 4 < 2).map(|n| format!("u{n:08}\t20180120\tNULL\t0\tsystem")));
 
-    let sync = |server: &super::sql::Server, table: &str, options: &str| {
+    let configure = |server: &super::sql::Server, table: &str| {
         let keys = [
             ("hbase.tbale", "users"),
             ("zookeeper.quorum", "127.0.0.1"),
@@ -44,6 +44,8 @@ fn each_new_user_is_added_once_whatever_becomes_of_the_regions() {
             ("mysql.dbtable", table),
         ];
         here.write(table, keys.map(|(key, value)| format!("anticheat.blacklist.{key}={value}\n")).concat());
+    };
+    let sync = |table: &str, options: &str| {
         Background::start(
             &mut here.command(&format!("run blacklist-sync 2018-01-20 --config {table} --json {options}")),
         )
@@ -53,8 +55,9 @@ fn each_new_user_is_added_once_whatever_becomes_of_the_regions() {
         if ["expire", "merge"].contains(&upset) {
             order(&format!("fill {USERS}"));
         }
+        configure(&MARIADB, upset);
         // A cell for each answer: every row comes in pieces, and the scan is slow enough to be caught in the middle.
-        let mut run = sync(&MARIADB, upset, "-D hbase.client.scanner.max.result.size=1 --threads 1");
+        let mut run = sync(upset, "-D hbase.client.scanner.max.result.size=1 --threads 1");
         let calls = || {
             std::fs::read_dir(format!("/proc/{}/task", run.id()))
                 .unwrap()
@@ -83,7 +86,8 @@ fn each_new_user_is_added_once_whatever_becomes_of_the_regions() {
     for server in [&*MARIADB, &*MYSQL] {
         server.sql(&here, "CREATE TABLE blacklist (id int AUTO_INCREMENT PRIMARY KEY, userid varchar(32), dt int, update_time datetime, delete_flag tinyint, operator varchar(9));
             INSERT INTO blacklist (userid, delete_flag) VALUES ('U00000001', 1), (NULL, 0)");
-        [(); 2].map(|()| sync(server, "blacklist", "")).into_iter().for_each(|mut run| _ = run.finish().succeeds());
+        configure(server, "blacklist");
+        [(); 2].map(|()| sync("blacklist", "")).into_iter().for_each(|mut run| _ = run.finish().succeeds());
         assert_eq!(
             server.sql(&here, "SELECT count(*), count(DISTINCT userid), sum(delete_flag) FROM blacklist"),
             [format!("{}\t{}\t1", new.len() + 1, new.len())]
