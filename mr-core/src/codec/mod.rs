@@ -13,6 +13,13 @@ use crate::config::{COMPRESS, COMPRESS_CODEC};
 use crate::{Config, Result};
 
 /// How a file is compressed. It may be several streams, one after another.
+///
+/// ```
+/// # use mr_core::Codec;
+/// assert_eq!(Codec::of_file("orders.csv.GZ").unwrap(), Codec::Gzip);
+/// assert_eq!(Codec::named("org.apache.hadoop.io.compress.SnappyCodec").unwrap().extension(), ".snappy");
+/// assert!(Codec::of_file("orders.zip").is_err());
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Codec {

@@ -9,6 +9,30 @@ use crate::Result;
 ///
 /// Numbers, bytes, strings, options and tuples are built in, and [`Serde`](super::Serde) carries any serde type. A type
 /// of your own usually delegates to a tuple. `last` says that nothing follows the value, so it need not note its length.
+///
+/// ```
+/// # use mr_core::{Result, types::{Data, Lend}};
+/// #[derive(Debug, PartialEq)]
+/// struct Point(f32, f32);
+///
+/// impl Lend for Point {
+///     type Ref<'a> = Point;
+/// }
+///
+/// impl Data for Point {
+///     fn write(point: &Point, last: bool, out: &mut Vec<u8>) -> Result {
+///         <(f32, f32)>::write(&(point.0, point.1), last, out)
+///     }
+///
+///     fn read(bytes: &mut &[u8], last: bool) -> Result<Point> {
+///         <(f32, f32)>::read(bytes, last).map(|(x, y)| Point(x, y))
+///     }
+/// }
+///
+/// let mut bytes = Vec::new();
+/// Point::write(&Point(1.5, -2.0), true, &mut bytes).unwrap();
+/// assert_eq!(Point::read(&mut &bytes[..], true).unwrap(), Point(1.5, -2.0));
+/// ```
 pub trait Data: Lend {
     /// Appends the value to `out`.
     fn write(value: &Self::Ref<'_>, last: bool, out: &mut Vec<u8>) -> Result;

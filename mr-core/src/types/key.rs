@@ -12,6 +12,17 @@ use crate::Result;
 ///
 /// Encodings must compare bytewise as the keys do. `last` says that nothing follows the key; otherwise no encoding may
 /// be a prefix of another.
+///
+/// ```
+/// # use {mr_core::types::Key, std::cmp::Reverse};
+/// let encode = |user, time| {
+///     let mut bytes = Vec::new();
+///     <(String, Reverse<i64>)>::write_key(&(user, Reverse(time)), true, &mut bytes).unwrap();
+///     bytes
+/// };
+/// // By user, and then the latest first.
+/// assert!(encode("a", 9) < encode("a", -1) && encode("a", -1) < encode("ab", 9));
+/// ```
 pub trait Key: Lend {
     /// Appends the key to `out`.
     fn write_key(key: &Self::Ref<'_>, last: bool, out: &mut Vec<u8>) -> Result;

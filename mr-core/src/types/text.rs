@@ -8,6 +8,13 @@ use super::{Lend, Serde, for_tuples};
 use crate::Result;
 
 /// A type that can be written to a text file. A tuple's members are joined by tabs, and `()` is left out with its tab.
+///
+/// ```
+/// # use mr_core::types::ToText;
+/// let mut line = Vec::new();
+/// <(String, (), Option<u32>, f64)>::write_text(&("Oslo", (), None, 2.0), &mut line).unwrap();
+/// assert_eq!(line, b"Oslo\t\t2.0");
+/// ```
 pub trait ToText: Lend {
     /// Whether the type takes up no field at all.
     const ABSENT: bool = false;
