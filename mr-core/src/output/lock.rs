@@ -103,12 +103,20 @@ impl<'c> Contest<'c> {
     }
 
     fn folders(&self) -> Result<Vec<Location>> {
-        let listed = self.unless_gone(&self.shared, self.storage.list(&self.shared))?;
+        let listed = self.unless_gone(&self.shared, || self.storage.list(&self.shared))?;
         Ok(listed.into_iter().flatten().map(|(name, _)| self.shared.join(&name)).collect())
     }
 
-    fn unless_gone<T>(&self, at: &Location, outcome: Result<T>) -> Result<Option<T>> {
-        outcome.map(Some).or_else(|error| self.storage.entry(at)?.map_or(Ok(None), |_| Err(error)))
+    /// What `call` missed may have been made since by another run, so one failure proves nothing.
+    fn unless_gone<T>(&self, at: &Location, mut call: impl FnMut() -> Result<T>) -> Result<Option<T>> {
+        for _ in 0..TRIES {
+            match call() {
+                Ok(value) => return Ok(Some(value)),
+                Err(_) if self.storage.entry(at)?.is_none() => return Ok(None),
+                Err(_) => {}
+            }
+        }
+        call().map(Some)
     }
 
     fn new_folder(&self) -> Location {
@@ -118,13 +126,15 @@ impl<'c> Contest<'c> {
     /// Nothing comes of it if the folder goes meanwhile.
     fn take_over(&self, folder: &Location) -> Result<Option<Lock>> {
         let file = folder.join(LOCK);
-        let hold = match self.unless_gone(&file, self.storage.hold(&file, false, self.expiry))? {
+        let hold = match self.unless_gone(&file, || self.storage.hold(&file, false, self.expiry))? {
             Some(None) => bail!("another run is writing {}", self.target),
             Some(Some(hold)) => hold,
             None => Box::new(()),
         };
         let ours = self.new_folder();
-        Ok(self.unless_gone(folder, self.storage.rename(folder, &ours))?.map(|()| Lock { folder: ours, _hold: hold }))
+        Ok(self
+            .unless_gone(folder, || self.storage.rename(folder, &ours))?
+            .map(|()| Lock { folder: ours, _hold: hold }))
     }
 
     fn enter(&self) -> Result<Lock> {
@@ -136,5 +146,24 @@ impl<'c> Contest<'c> {
             Ok(Lock { folder: folder.clone(), _hold: hold.filter(|_| is_alone).context("another run is writing it")? })
         };
         enter().inspect_err(|_| drop(self.storage.remove_tree(&folder)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_that_comes_and_goes_is_no_error() {
+        let (here, config) = (tempfile::tempdir().unwrap(), Config::default());
+        let storage = Storage::new(config.clone(), 0);
+        let target = storage.locate(here.path().join("out").to_str().unwrap()).unwrap();
+        let contest = Contest::new(&storage, &config, &target).unwrap();
+        let list_and_then_make = || {
+            let listed = storage.list(&contest.shared);
+            storage.make_folders(&contest.shared).and(listed)
+        };
+        assert_eq!(contest.unless_gone(&contest.shared, list_and_then_make).unwrap().map(|all| all.len()), Some(0));
+        assert!(contest.unless_gone(&contest.shared, || storage.remove_folder(&target)).is_err());
     }
 }
