@@ -69,10 +69,11 @@ impl DbExport {
     /// The format and columns of an input that states them.
     fn manifest(&self, run: &Run<'_>) -> Result<Option<Manifest>> {
         let storage = run.storage();
-        let (own, first) = (Manifest::of(&self.input, storage)?, storage.files(&self.input)?.into_iter().next());
+        let files = storage.files(&self.input)?;
+        let own = Manifest::of(&files, storage)?;
         let mut magic = Vec::new();
-        if let (None, Some((file, _))) = (&own, first) {
-            storage.read(&file, 0..4)?.read_to_end(&mut magic)?;
+        if let (None, Some((file, _))) = (&own, files.first()) {
+            storage.read(file, 0..4)?.read_to_end(&mut magic)?;
         }
         if magic != b"PAR1" {
             return Ok(own);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use mr_api::prelude::*;
-use mr_api::storage::Storage;
+use mr_api::storage::{Location, Storage};
 use mr_api::{Context, bail, ensure};
 use mr_connectors::db::Schema;
 
@@ -39,9 +39,9 @@ impl Manifest {
         run.keep(output, NAME, &serde_json::to_vec_pretty(self)?)
     }
 
-    /// The one that all of `paths` share, if they are db-import's.
-    pub fn of(paths: &str, storage: &Storage) -> Result<Option<Manifest>> {
-        let folders: BTreeSet<_> = storage.files(paths)?.iter().filter_map(|(file, _)| file.parent()).collect();
+    /// The one that all of `files` share, if they are db-import's.
+    pub fn of(files: &[(Location, u64)], storage: &Storage) -> Result<Option<Manifest>> {
+        let folders: BTreeSet<_> = files.iter().filter_map(|(file, _)| file.parent()).collect();
         let mut found = Vec::new();
         for folder in &folders {
             let file = folder.join("_mr").join(NAME);
