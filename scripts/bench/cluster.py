@@ -1,29 +1,18 @@
 #!/usr/bin/env python3
-"""Time a master and two one-slot workers beside local mode, and see what many jobs leave in them."""
+"""Time tiny jobs and rounds on a cluster, and see what many jobs leave in its daemons."""
 
 import argparse
 import re
 import shutil
 import statistics
 import subprocess
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 
 import memory
 import race
-
-
-def start(stack: ExitStack, words: list[str], ready: str) -> int:
-    log = Path(stack.enter_context(tempfile.NamedTemporaryFile()).name)
-    process = stack.enter_context(subprocess.Popen(words, stderr=log.open("w")))
-    stack.callback(process.terminate)
-    while ready not in log.read_text():
-        assert process.poll() is None, log.read_text()
-        time.sleep(0.01)
-    return process.pid
+import servers
 
 
 def footprint(label: str, daemons: list[int], folder: Path) -> None:
@@ -34,12 +23,8 @@ def footprint(label: str, daemons: list[int], folder: Path) -> None:
     print(f"{label:24} MiB {sizes}  descriptors {descriptors}  disk {disk} KiB", flush=True)
 
 
-def main(args: argparse.Namespace, stack: ExitStack) -> None:
-    state, scratch = (Path(stack.enter_context(tempfile.TemporaryDirectory(dir=at))) for at in (None, args.scratch))
-    join, out, source = f"--master @{state}/join", scratch / "out", scratch / "in"
-    daemons = [start(stack, [args.mr, "master", "--state", str(state), "--listen", "127.0.0.1:0"], "Listening")]
-    worker = [args.mr, "worker", *join.split(), "--slots", "1", "--scratch", f"{state}/scratch"]
-    daemons += [start(stack, worker, "Joined") for _ in range(2)]
+def main(args: argparse.Namespace, out: Path, cluster: servers.Cluster) -> None:
+    (join, daemons, state), scratch, source = cluster, out.parent, out.with_name("in")
 
     def seconds(words: list[str]) -> float:
         shutil.rmtree(out, ignore_errors=True)
@@ -66,12 +51,8 @@ def main(args: argparse.Namespace, stack: ExitStack) -> None:
         laps.append([float(re.findall(pattern, said)[0]) for pattern in (r"finished in (\S+)", r"Rounds: (\d+)")])
     print(f"a round {1000 * (laps[1][0] - laps[0][0]) / (laps[1][1] - laps[0][1]):.1f} ms")
 
-    for job in args.jobs:
-        both = [race.command("mr", job, race.generated(job, args), out, args.mr, f"{args.mr_args} {at}") for at in ("", join)]
-        local, remote = map(statistics.median, zip(*([seconds(words) for words in both] for _ in range(args.runs))))
-        print(f"{job:15} local {local:6.2f} s   cluster {remote:6.2f} s   {remote / local:.2f}x", flush=True)
-
 
 if __name__ == "__main__":
-    with ExitStack() as exit_stack:
-        main(race.options(__doc__).parse_args(), exit_stack)
+    arguments = race.options(__doc__).parse_args()
+    with race.output(arguments) as path, servers.cluster(arguments.mr) as started:
+        main(arguments, path, started)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time mr beside Hadoop's classes and a shell pipeline."""
+"""Time mr beside Hadoop's classes."""
 
 import argparse
 import shutil
@@ -12,8 +12,6 @@ import race
 from servers import HDFS, SERVICES, serving
 
 HADOOP = f"{SERVICES} hadoop -Xmx3g"
-MAP = 'BEGIN { OFS = "\\t" } { for (i = 1; i <= NF; i++) print $i, 1 }'
-SUM = '$1 "" != k { if (n) print k "\\t" n; k = $1 ""; n = 0 } { n += $2 } END { print k "\\t" n }'
 
 
 def main(args: argparse.Namespace, here: Path) -> None:
@@ -45,14 +43,6 @@ def main(args: argparse.Namespace, here: Path) -> None:
     show("write a SequenceFile", seconds(f"{copy} -input {text} -outputformat SequenceFileOutputFormat"), java(f"write {text} {here}/seq"))
     formats = "-inputformat SequenceFileInputFormat -outputformat NullOutputFormat"
     show("read a SequenceFile", seconds(f"{copy} -input {here}/seq {formats}"), java(f"read {here}/seq"))
-
-    (here / "map").write_text(MAP)
-    (here / "sum").write_text(SUM)
-    seconds(f"head -c 100000000 {race.generated('wordcount', args)}/* > {here}/words", 1)
-    mapper, reducer = f"awk -f {here}/map", f"awk -f {here}/sum"
-    ours = seconds(f"{mr} streaming -input {here}/words -output {out} -mapper '{mapper}' -reducer '{reducer}'")
-    theirs = seconds(f"cat {here}/words | {mapper} | LC_ALL=C sort | {reducer} > {here}/counts", 1)
-    show("word count in awk", ours, theirs)
 
 
 if __name__ == "__main__":

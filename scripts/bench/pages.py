@@ -4,23 +4,19 @@
 import os
 import re
 import subprocess
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
 from urllib.request import ProxyHandler, build_opener
 
 import race
-from cluster import start
+import servers
 
 OPEN_PAGES = 20
 
 
-def main(mr: str, here: Path, stack: ExitStack) -> None:
-    join = ["--master", f"@{here}/state/join"]
-    start(stack, [mr, "master", "--state", f"{here}/state", "--listen", "127.0.0.1:0", "--web", "127.0.0.1:0", "--local-workers", "2"], "Joined")
+def main(mr: str, here: Path, join: list[str]) -> None:
     link, token = (subprocess.check_output([mr, "web", *join, *more], text=True).strip() for more in ([], ["--token"]))
     browser, url = build_opener(ProxyHandler({})), link.split("/signin")[0]
     browser.addheaders = [("Authorization", f"Bearer {token}")]
@@ -54,5 +50,5 @@ def main(mr: str, here: Path, stack: ExitStack) -> None:
 
 if __name__ == "__main__":
     arguments = race.options(__doc__).parse_args()
-    with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder, ExitStack() as exit_stack:
-        main(arguments.mr, Path(folder), exit_stack)
+    with race.output(arguments) as out, servers.cluster(arguments.mr) as cluster:
+        main(arguments.mr, out.parent, cluster.join.split())

@@ -1,15 +1,17 @@
 #!/usr/bin/env python3
-"""Race on inputs of awkward shapes, each of a few hundred megabytes or less."""
+"""Race in one process, as a user's program and on a cluster, on inputs of awkward shapes."""
 
+import argparse
 import csv
 import gzip
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing import Process
 from pathlib import Path
 
 import generate
 import race
+import servers
 
 PAD = "rpad(i::VARCHAR, 60, 'x')"
 KEY = "md5(i::VARCHAR)[1:10]"
@@ -75,16 +77,33 @@ def write(name: str, source: Path, seed: int) -> None:
         finish(source)
 
 
-if __name__ == "__main__":
-    parser = race.options(__doc__)
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    args = parser.parse_args()
+def options(description: str | None, *engines: str) -> argparse.ArgumentParser:
+    parser = race.options(description, *engines)
+    parser.add_argument("--shapes", nargs="*", choices=SHAPES, default=list(SHAPES))
+    return parser
+
+
+def cases(args: argparse.Namespace) -> Iterator[tuple[str, str, Path, str]]:
+    """The label, job, input and options of each job's usual input, and then of each shape."""
+    yield from ((job, job, race.generated(job, args), args.mr_args) for job in args.jobs)
     for name in args.shapes:
-        job, args.mr_args = SHAPES[name][0], SHAPES[name][3]
         source = args.data / "".join(filter(str.isalnum, name))
         if not source.exists():
             # In a process of its own, since a child's peak memory starts at its parent's.
             writer = Process(target=write, args=(name, source, args.seed))
             writer.start()
             writer.join()
-        race.race(job, ["mr"] if name == "text ids" else args.engines, args, source, name)
+        yield name, SHAPES[name][0], source, f"{SHAPES[name][3]} {args.mr_args}"
+
+
+def main(args: argparse.Namespace, out: Path, cluster: servers.Cluster) -> None:
+    for label, job, source, more in cases(args):
+        engines = [engine for engine in args.engines if (label, engine) != ("text ids", "duckdb")]
+        commands = {e: race.command(e, job, source, out, args.mr, f"{more} {cluster.join * (e == 'cluster')}") for e in engines}
+        race.race(label, commands, args.runs, lambda _: race.script("check.py", out), lambda: shutil.rmtree(out))
+
+
+if __name__ == "__main__":
+    arguments = options(__doc__, "mr", "jar", "cluster", "duckdb", "polars").parse_args()
+    with race.output(arguments) as path, servers.cluster(arguments.mr) as daemons:
+        main(arguments, path, daemons)

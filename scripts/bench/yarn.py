@@ -1,14 +1,15 @@
 #!/usr/bin/env python3
-"""Time each job from HDFS to HDFS: in one process, on YARN, and as Hadoop MapReduce on the same YARN."""
+"""Race from HDFS to HDFS: in one process, on YARN, and as Hadoop MapReduce on the same YARN."""
 
 import argparse
 import os
-import statistics
 import subprocess
 import tempfile
 from pathlib import Path
 
 import race
+import shapes
+import streaming
 from servers import SERVICES, serving
 
 YARN_SITE = "yarn.nodemanager.aux-services=mapreduce_shuffle yarn.nodemanager.vmem-check-enabled=false"
@@ -21,32 +22,32 @@ def main(args: argparse.Namespace, here: Path) -> None:
     race.run(["jar", "cf", f"{here}/jobs.jar", "-C", f"{here}/classes", "."])
     hadoop = ["env", f"CLASSPATH={here}/jobs.jar", str(SERVICES), "hadoop", "HadoopJobs"]
     hadoop += [f"-Dmapreduce.{name}={value}" for name, value in HADOOP.items()]
-    (here / "tiny").write_text("to be or not to be\n" * 100)
+    on_yarn = "--master yarn --workers 2 --memory 3G"
 
-    def seconds(words: list[str], runs: int) -> float:
-        laps = []
-        for _ in range(runs):
-            os.sync()
-            laps.append(race.run(words)[0])
-            race.run([args.mr, "fs", "-rm", "-r", "/out"])
-        return statistics.median(laps)
+    def digest(_: str) -> str:
+        with race.output(args) as out:
+            race.run([args.mr, "fs", "-get", "/out", str(out)])
+            return race.script("check.py", out)
 
-    for label, job, source in [("tiny", "wordcount", here / "tiny"), *((job, job, race.generated(job, args)) for job in args.jobs)]:
+    def clear() -> None:
+        race.run([args.mr, "fs", "-rm", "-r", "/out"])
+
+    for label, job, source, more in shapes.cases(args):
         race.run([args.mr, "fs", "-put", str(source), "/in"])
-        runs = 7 if label == "tiny" else args.runs
-        on_yarn = f"--master yarn --workers 2 --memory 3G {args.mr_args}"
-        local, yarn = (seconds(race.command("mr", job, "/in", "/out", args.mr, more), runs) for more in (args.mr_args, on_yarn))
-        line = f"{label:15} one process {local:6.2f} s   YARN {yarn:6.2f} s"
-        if "hadoop" in args.engines and job != "id-merge":
-            theirs = seconds([*hadoop, job, "/in", "/out"], 1)
-            line += f"   Hadoop {theirs:6.1f} s   {theirs / yarn:.1f}x"
-        print(line, flush=True)
+        commands = {
+            "mr": race.command("mr", job, "/in", "/out", args.mr, more),
+            "yarn": race.command("mr", job, "/in", "/out", args.mr, f"{more} {on_yarn}"),
+            "jar": (jar := race.command("jar", job, "/in", "/out", args.mr, "")) and jar + on_yarn.split(),
+            "streaming": streaming.command(job, "/in", "/out", args.mr, on_yarn) if job == "sort" else [],
+            # Its date-split takes the usual input alone.
+            "hadoop": [*hadoop, job, "/in", "/out"] if job != "id-merge" and label not in ["dotted dates", "quoted CSV"] else [],
+        }
+        race.race(label, {engine: commands[engine] for engine in args.engines}, args.runs, digest, clear)
         race.run([args.mr, "fs", "-rm", "-r", "/in"])
 
 
 if __name__ == "__main__":
-    parser = race.options(__doc__)
-    parser.set_defaults(engines=["mr", "hadoop"])
+    arguments = shapes.options(__doc__, "mr", "yarn", "jar", "streaming", "hadoop").parse_args()
     with serving("hdfs yarn", YARN_SITE=YARN_SITE) as conf, tempfile.TemporaryDirectory() as folder:
         os.environ["HADOOP_CONF_DIR"] = str(conf)
-        main(parser.parse_args(), Path(folder))
+        main(arguments, Path(folder))
