@@ -10,22 +10,26 @@
 
 mod driver;
 mod engine;
+mod hadoop;
+mod launch;
 mod options;
 mod program;
 mod report;
 mod shipping;
+pub mod test;
 
 pub use anyhow::{Context, Error, anyhow, bail, ensure};
 pub use driver::{Driver, Run};
+pub use hadoop::{hadoop_arguments, is_hadoop};
 pub use mr_core::shuffle::Batch;
 pub use mr_core::{
     Codec, Combiner, Config, Counter, Counters, Dataset, Emit, FRAMEWORK, Fold, Hashed, Job, Mapper, Partitioner,
     Placement, Plan, Ranges, Reducer, Ref, Refusal, Result, Secret, Serde, Sink, SinkWriter, Source, Splits, Stage,
-    Sum, Task, Values, config, formats, input, output, storage, test, types, words,
+    Sum, Task, Values, config, formats, input, output, positions, storage, types, words,
 };
 pub use mr_worker::Catalog;
 pub use options::ConfigOptions;
-pub use program::{Program, hadoop_arguments, is_hadoop, main, serve_if_child};
+pub use program::{Program, main, serve_if_child};
 pub use report::Cancelled;
 
 /// What most jobs need.

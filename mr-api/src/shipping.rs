@@ -8,11 +8,11 @@ use mr_core::{Refusal, Result};
 use mr_proto::pb::Shipped;
 use tempfile::TempDir;
 
-/// Each file, and where it is on local disk.
+/// Each file, and a local copy of it as it was when the run started.
 #[derive(Default)]
 pub(crate) struct Shipment {
     files: Vec<(Shipped, PathBuf)>,
-    /// Copies from HDFS, and the folder of local tasks.
+    /// The folders of the copies, and the folder of local tasks.
     temporary: Vec<TempDir>,
 }
 
@@ -35,14 +35,9 @@ impl Shipment {
             matches!(storage.entry(&location)?, Some(Entry::File(_))),
             Refusal::MissingFile("there is no such file".into())
         );
-        let local = match location.local_path() {
-            Some(path) => path.into(),
-            None => {
-                let copy = self.temporary.push_mut(tempfile::tempdir()?).path().join("copy");
-                std::io::copy(&mut storage.read(&location, 0..u64::MAX)?, &mut std::fs::File::create(&copy)?)?;
-                copy
-            }
-        };
+        // A master that restarts is sent it again, and must get what the first tasks got.
+        let local = self.temporary.push_mut(tempfile::tempdir()?).path().join("copy");
+        std::io::copy(&mut storage.read(&location, 0..u64::MAX)?, &mut std::fs::File::create(&local)?)?;
         let archive = if is_archive { location.name().into() } else { String::new() };
         self.files
             .push((Shipped { name: name.unwrap_or(location.name()).into(), hash: String::new(), archive }, local));

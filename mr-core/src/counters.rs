@@ -5,6 +5,16 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 /// The name of a total. Declare it as a constant; tasks add to it, and the driver reads it.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// const LATE: Counter = Counter::new("Orders", "late");
+///
+/// let mut counters = mr_api::Counters::default();
+/// counters.add(LATE, 2);
+/// assert_eq!((counters.get(LATE), counters.get(Counter::ROWS_REJECTED)), (2, 0));
+/// # Result::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Counter {
     group: &'static str,

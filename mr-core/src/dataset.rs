@@ -85,6 +85,40 @@ pub struct DatasetSpec {
 ///
 /// Any number of stages write to a dataset, and then any number reduce it. One from [`Plan::dataset`](crate::Plan::dataset)
 /// lasts for its job. One that the driver made can be a field of several jobs, and lasts until its last handle is dropped.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// # use std::fs;
+/// # let here = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&here)?;
+/// # struct Words;
+/// # impl Mapper for Words {
+/// #     type In = String;
+/// #     type Key = String;
+/// #     type Value = u64;
+/// #     fn map(&mut self, line: &str, out: &mut impl Emit<String, u64>) -> Result {
+/// #         line.split(' ').try_for_each(|word| out.emit(word, 1))
+/// #     }
+/// # }
+/// # #[derive(Serialize, Deserialize)]
+/// # struct Together;
+/// # impl Job for Together {
+/// #     const NAME: &str = "example";
+/// fn plan(&self, plan: &mut Plan) {
+///     let old = plan.dataset(Hashed).parts(1);
+///     let new = plan.dataset(Hashed).like(&old);
+///     plan.map(Lines::new("old").utf8(), Words, &old.combining(Sum));
+///     plan.map(Lines::new("new").utf8(), Words, &new);
+///     plan.reduce_together([&old, &new], Fold::new(Sum), &Text::new("out"));
+/// }
+/// # }
+///
+/// fs::write("old", "be be be")?;
+/// fs::write("new", "be")?;
+/// assert_eq!(test::run(Together)?.get(Counter::RECORDS_SENT), 2);
+/// assert_eq!(fs::read_to_string("out/part-r-00000")?, "be\t4\n");
+/// # Result::Ok(())
+/// ```
 #[derive(Serialize, Deserialize)]
 #[serde(bound(serialize = "P: Serialize", deserialize = "P: Deserialize<'de>"))]
 pub struct Dataset<K, V, G = K, P = Ranges> {
@@ -122,7 +156,7 @@ impl<K: Key, V: Data, G: PrefixOf<K>, P: Placement<G>> Dataset<K, V, G, P> {
         self
     }
 
-    /// Never tries its writers out on a sample, since they have side effects. Sorting is then slower, and
+    /// Never tries its writers out on a sample, since they have side effects. Sorting then takes a merge, and
     /// [`Ranges`] has only one.
     pub fn untried(mut self) -> Self {
         self.spec.untried = true;

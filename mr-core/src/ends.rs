@@ -72,6 +72,57 @@ impl<S> Splits<S> {
 }
 
 /// Somewhere for a stage's records to go: a [`Dataset`](crate::Dataset), or files such as [`Text`](crate::output::Text).
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// # use std::fs;
+/// # let here = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&here)?;
+/// # struct Words;
+/// # impl Mapper for Words {
+/// #     type In = String;
+/// #     type Key = String;
+/// #     type Value = u64;
+/// #     fn map(&mut self, line: &str, out: &mut impl Emit<String, u64>) -> Result {
+/// #         line.split(' ').try_for_each(|word| out.emit(word, 1))
+/// #     }
+/// # }
+/// # use mr_api::{Sink, SinkWriter, Stage};
+/// #[derive(Clone)]
+/// struct Csv(String);
+///
+/// impl Sink<String, u64> for Csv {
+///     type Writer = Csv;
+///
+///     fn declare(&self, stage: &mut Stage) {
+///         stage.output(&self.0);
+///     }
+///
+///     fn open(self, _: &mut Task) -> Result<Csv> {
+///         Ok(self)
+///     }
+/// }
+///
+/// impl SinkWriter<String, u64> for Csv {
+///     fn write(&mut self, word: &str, count: u64, task: &mut Task) -> Result {
+///         task.part()?.write([format!("{word},{count}\n").as_bytes()])
+///     }
+/// }
+///
+/// # #[derive(Serialize, Deserialize)]
+/// # struct Shout;
+/// # impl Job for Shout {
+/// #     const NAME: &str = "example";
+/// fn plan(&self, plan: &mut Plan) {
+///     plan.map(Lines::new("in").utf8(), Words, &Csv("out".into()));
+/// }
+/// # }
+///
+/// fs::write("in", "be")?;
+/// test::run(Shout)?;
+/// assert_eq!(fs::read_to_string("out/part-m-00000")?, "be,1\n");
+/// # Result::Ok(())
+/// ```
 pub trait Sink<K: Lend, V: Lend>: Clone + 'static {
     /// One task's writer.
     type Writer: SinkWriter<K, V>;

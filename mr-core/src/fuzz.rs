@@ -1,4 +1,4 @@
-//! What must hold of each parser on any bytes. The targets in `fuzz/` call these, and so does a seeded test.
+//! What must hold of each parser on any bytes. The targets in `.fuzz/` call these, and so does a seeded test.
 
 use std::cmp::Reverse;
 use std::sync::Arc;

@@ -230,6 +230,24 @@ pub trait Partitioner: Clone + 'static {
 }
 
 /// Where a mapper or reducer puts its records.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// struct Pairs;
+///
+/// impl Mapper for Pairs {
+///     type In = String;
+///     type Key = (String, String);
+///     type Value = ();
+///
+///     fn map(&mut self, line: &str, out: &mut impl Emit<Self::Key, ()>) -> Result {
+///         line.split(' ').zip(line.split(' ').skip(1)).try_for_each(|pair| out.emit(pair, ()))
+///     }
+/// }
+///
+/// assert_eq!(test::map(Pairs, ["to be or"])?.records[1].0, ("be".into(), "or".into()));
+/// # Result::Ok(())
+/// ```
 pub trait Emit<K: Lend, V: Lend> {
     /// Writes a record to the stage's sink.
     fn emit(&mut self, key: K::Ref<'_>, value: V::Ref<'_>) -> Result;
@@ -250,6 +268,44 @@ pub trait Emit<K: Lend, V: Lend> {
 }
 
 /// The values of one group. They stream, so a group may be larger than memory; each is lent until the next call.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// # struct Words;
+/// # impl Mapper for Words {
+/// #     type In = String;
+/// #     type Key = String;
+/// #     type Value = u64;
+/// #     fn map(&mut self, line: &str, out: &mut impl Emit<String, u64>) -> Result {
+/// #         line.split(' ').try_for_each(|word| out.emit(word, 1))
+/// #     }
+/// # }
+/// /// Gives each value's share of its group's total, without collecting them.
+/// struct Shares;
+///
+/// impl Reducer for Shares {
+///     type Key = String;
+///     type Group = String;
+///     type Value = u64;
+///     type OutKey = String;
+///     type OutValue = f64;
+///
+///     fn reduce(&mut self, key: &str, values: &mut impl Values<String, u64>, out: &mut impl Emit<String, f64>) -> Result {
+///         let mut total = 0;
+///         while let Some(value) = values.next()? {
+///             total += value;
+///         }
+///         values.rewind()?;
+///         while let Some(value) = values.next()? {
+///             out.emit(key, value as f64 / total as f64)?;
+///         }
+///         Ok(())
+///     }
+/// }
+///
+/// assert_eq!(test::map_reduce(Words, Shares, ["be be"])?.records, [("be".into(), 0.5), ("be".into(), 0.5)]);
+/// # Result::Ok(())
+/// ```
 pub trait Values<K: Key, V: Data> {
     /// The next value.
     fn next(&mut self) -> Result<Option<V::Ref<'_>>>;
@@ -260,6 +316,42 @@ pub trait Values<K: Key, V: Data> {
 }
 
 /// A named, serialisable description of some stages. Each task gets a copy, and rebuilds its own stage from it.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// # use std::fs;
+/// # let here = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&here)?;
+/// # struct Words;
+/// # impl Mapper for Words {
+/// #     type In = String;
+/// #     type Key = String;
+/// #     type Value = u64;
+/// #     fn map(&mut self, line: &str, out: &mut impl Emit<String, u64>) -> Result {
+/// #         line.split(' ').try_for_each(|word| out.emit(word, 1))
+/// #     }
+/// # }
+/// #[derive(Serialize, Deserialize)]
+/// struct WordCount {
+///     input: String,
+///     output: String,
+/// }
+///
+/// impl Job for WordCount {
+///     const NAME: &str = "wordcount";
+///
+///     fn plan(&self, plan: &mut Plan) {
+///         let counts = plan.dataset(Ranges);
+///         plan.map(Lines::new(&self.input).utf8(), Words, &counts.combining(Sum));
+///         plan.reduce(&counts, Fold::new(Sum), &Text::new(&self.output));
+///     }
+/// }
+///
+/// fs::write("in", "to be to")?;
+/// test::run(WordCount { input: "in".into(), output: "out".into() })?;
+/// assert_eq!(fs::read_to_string("out/part-r-00000")?, "be\t1\nto\t2\n");
+/// # Result::Ok(())
+/// ```
 pub trait Job: Wire {
     /// Unique within a program. For a job that can be started from the command line, this is what users type.
     const NAME: &str;

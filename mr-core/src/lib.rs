@@ -37,7 +37,7 @@ pub use job::{Combiner, Emit, Fold, Job, Mapper, Partitioner, Reducer, Sum, Valu
 pub use parallel::map as in_parallel;
 pub use plan::{Plan, Rebuild, Stage};
 pub use refusal::Refusal;
-pub use scan::words;
+pub use scan::{positions, words};
 pub use secret::Secret;
 pub use task::Task;
 pub use types::{Ref, Serde};

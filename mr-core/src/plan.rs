@@ -13,6 +13,42 @@ use crate::types::{Data, Key, PrefixOf, from_wire, to_wire};
 use crate::{Dataset, Job, Mapper, Placement, Reducer, Result, Sink, SinkWriter, Source, Splits, Task};
 
 /// The stages of a job, as [`Job::plan`] lays them out. A stage comes after all that write what it reads.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// # use std::fs;
+/// # let here = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&here)?;
+/// # struct Words;
+/// # impl Mapper for Words {
+/// #     type In = String;
+/// #     type Key = String;
+/// #     type Value = u64;
+/// #     fn map(&mut self, line: &str, out: &mut impl Emit<String, u64>) -> Result {
+/// #         line.split(' ').try_for_each(|word| out.emit(word, 1))
+/// #     }
+/// # }
+/// # #[derive(Serialize, Deserialize)]
+/// # struct Both;
+/// # impl Job for Both {
+/// #     const NAME: &str = "example";
+/// fn plan(&self, plan: &mut Plan) {
+///     // Two maps write one dataset, and two reducers read it.
+///     let counts = plan.dataset(Ranges);
+///     plan.map(Lines::new("monday").utf8(), Words, &counts);
+///     plan.map(Lines::new("tuesday").utf8(), Words, &counts);
+///     plan.reduce(&counts, Fold::new(Sum), &Text::new("text"));
+///     plan.reduce(&counts, Fold::new(Sum), &Text::new("copy"));
+/// }
+/// # }
+///
+/// fs::write("monday", "to be")?;
+/// fs::write("tuesday", "be")?;
+/// test::run(Both)?;
+/// assert_eq!(fs::read_to_string("text/part-r-00000")?, "be\t2\nto\t1\n");
+/// assert_eq!(fs::read("copy/part-r-00000")?, fs::read("text/part-r-00000")?);
+/// # Result::Ok(())
+/// ```
 pub struct Plan {
     job: u32,
     reducers: Option<u32>,
@@ -105,6 +141,43 @@ impl Plan {
 }
 
 /// One mapper or reducer, with what it reads and writes.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// # use std::fs;
+/// # let here = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&here)?;
+/// /// Passes lines on, and counts their lengths in a second dataset.
+/// struct Measure(Dataset<u64, u64>);
+///
+/// impl Mapper for Measure {
+///     type In = Vec<u8>;
+///     type Key = Vec<u8>;
+///     type Value = ();
+///
+///     fn map(&mut self, line: &[u8], out: &mut impl Emit<Vec<u8>, ()>) -> Result {
+///         out.send(&self.0, line.len() as u64, 1)?;
+///         out.emit(line, ())
+///     }
+/// }
+///
+/// # #[derive(Serialize, Deserialize)]
+/// # struct Copy;
+/// # impl Job for Copy {
+/// #     const NAME: &str = "example";
+/// fn plan(&self, plan: &mut Plan) {
+///     let lengths = plan.dataset(Ranges);
+///     plan.map(Lines::new("in"), Measure(lengths.clone()), &Text::new("copy")).also(&lengths).at_most(2);
+///     plan.reduce(&lengths, Fold::new(Sum), &Text::new("lengths")).in_one_task();
+/// }
+/// # }
+///
+/// fs::write("in", "to\nbe\n")?;
+/// test::run(Copy)?;
+/// assert_eq!(fs::read_to_string("copy/part-m-00000")?, "to\nbe\n");
+/// assert_eq!(fs::read_to_string("lengths/part-r-00000")?, "2\t2\n");
+/// # Result::Ok(())
+/// ```
 pub struct Stage {
     /// The name of the mapper's or reducer's type.
     #[doc(hidden)]

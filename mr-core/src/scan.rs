@@ -53,9 +53,13 @@ impl<F: FnMut(usize) -> u64> Iterator for Bits<F> {
     }
 }
 
-/// Where `bytes` holds any of `wanted`.
+/// Where `bytes` holds any of `wanted`. It is faster than `memchr` where they are a few bytes apart.
+///
+/// ```
+/// assert!(mr_core::positions(b"a,b;c", *b",;").eq([1, 3]));
+/// ```
 #[inline(always)]
-pub(crate) fn positions<const N: usize>(bytes: &[u8], wanted: [u8; N]) -> impl Iterator<Item = usize> {
+pub fn positions<const N: usize>(bytes: &[u8], wanted: [u8; N]) -> impl Iterator<Item = usize> {
     let load = move |start: usize| mask(bytes, start, |chunk| any_of(chunk, wanted));
     Bits { load, length: bytes.len(), next_start: 0, bits: 0 }
 }

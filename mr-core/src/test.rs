@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::ends::Out;
 use crate::shuffle::{Layout, Order, Reader, Shape, Store, reduce_groups};
 use crate::storage::Storage;
-use crate::task::{Destination, Environment, FileDestination, Finished, JobSpec, StageSpec, TaskInput, TaskSpec};
+use crate::task::{Destination, Environment, Finished, TaskInput};
 use crate::types::{Own, Ref};
 use crate::{Config, Counters, Dataset, DatasetId, Mapper, Ranges, Reducer, Result, SinkWriter, Task};
 
@@ -69,20 +69,20 @@ fn task(input: TaskInput) -> Result<Task> {
     task_with(Config::default(), input)
 }
 
-pub(crate) fn task_with(config: Config, input: TaskInput) -> Result<Task> {
-    let job = Arc::new(JobSpec { name: String::new(), parameters: Vec::new(), serial: 0, reducers: None });
-    let outputs = vec![(DATASET, Destination::Blocks(layout()))];
-    let stage =
-        Arc::new(StageSpec { job, index: 0, inputs: Vec::new(), outputs, files: FileDestination::Nowhere, width: 0 });
-    let environment = Environment {
-        config: config.into(),
+pub(crate) fn environment() -> Environment {
+    Environment {
+        config: Arc::default(),
         storage: Arc::new(Storage::new(Config::default(), 0)),
         store: Arc::new(Store::new(usize::MAX, std::env::temp_dir())),
         task_memory: 1 << 28,
         shelf: None,
         shipped: Default::default(),
-    };
-    let mut task = Task::new(&TaskSpec { stage, index: 0, attempt: 0, input }, environment.into(), Arc::default())?;
+    }
+}
+
+pub(crate) fn task_with(config: Config, input: TaskInput) -> Result<Task> {
+    let outputs = vec![(DATASET, Destination::Blocks(layout()))];
+    let mut task = Task::alone(Environment { config: config.into(), ..environment() }, input, outputs)?;
     task.files().kept = Some(BTreeMap::new());
     Ok(task)
 }

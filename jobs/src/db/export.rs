@@ -53,7 +53,7 @@ impl Driver for DbExport {
             None => {
                 let known = plain::hints(existing.as_ref().map(Schema::writable).as_ref(), &self.columns)
                     .with_context(|| format!("in the table {table}"))?;
-                let (fields, is_named) = plain::survey(&self.input, &known, &self.format, existing.is_none(), run)?;
+                let (fields, is_named) = plain::survey(&self.input, &known, &self.format, run)?;
                 (Input::Plain(self.format.clone(), known, fields.columns.len()), fields, is_named)
             }
         };

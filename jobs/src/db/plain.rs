@@ -1,13 +1,12 @@
 //! db-export's input when it is text as people save it, which does not state its columns.
 
-use mr_api::input::{is_number_or_date, same_name};
 use mr_api::prelude::*;
-use mr_api::{Ref, bail, ensure};
+use mr_api::{Ref, ensure};
 use mr_connectors::db::{self, RowBuffer, Schema};
 
 use super::export::Decoder;
 
-/// How many rows are looked at to tell a header from them.
+/// How many rows are looked at to tell whether each ends with a separator.
 const TRIED_ROWS: usize = 50;
 
 /// What the rows are expected to hold: the `asked` columns, or all of the table's.
@@ -35,40 +34,25 @@ struct Survey {
     header: Option<Vec<String>>,
     width: usize,
     rows: usize,
-    has_numbers: bool,
+
     has_last_value: bool,
 }
 
 /// The input's fields, all as text, and whether a header names them.
-pub fn survey(
-    paths: &str,
-    known: &[Column],
-    format: &RowFormat,
-    creates: bool,
-    run: &Run<'_>,
-) -> Result<(Schema, bool)> {
+pub fn survey(paths: &str, known: &[Column], format: &RowFormat, run: &Run<'_>) -> Result<(Schema, bool)> {
     let look = |survey: &mut Survey, row: Row<'_>| {
         (survey.header, survey.width, survey.rows) =
             (row.names().map(Into::into), row.fields().count(), survey.rows + 1);
-        survey.has_numbers |= row.fields().any(|field| is_number_or_date(field.text.trim_ascii(), format));
         survey.has_last_value |= row.fields().last().is_some_and(|field| !field.text.trim_ascii().is_empty());
         Ok(survey.rows < TRIED_ROWS)
     };
-    let Survey { header, width, rows, has_numbers, has_last_value } =
+    let Survey { header, width, rows, has_last_value } =
         run.peek(&[Rows::new(paths, known, format).whole()], look)?.remove(0);
-    let known: Vec<&String> = known.iter().flat_map(|column| &column.name).collect();
+
     ensure!(
         rows > 0 || !known.is_empty(),
         "{paths} has no rows to tell the new table's columns by; name them with --columns"
     );
-    if let Some(names) = header.as_ref().filter(|_| creates && format.header.is_none() && !has_numbers)
-        && !names.iter().all(|name| known.iter().any(|known| same_name(known, name)))
-    {
-        bail!(
-            "in {paths}, the line `{}` could be a header or a row; give --header yes or --header no",
-            names.join(", ")
-        );
-    }
     let name = |at: usize| {
         header.as_ref().map(|names| names[at].clone()).filter(|name| !name.is_empty()).unwrap_or(format!("c{}", at + 1))
     };

@@ -16,8 +16,7 @@ impl Job for NameSuspects {
     const NAME: &str = "id-merge-suspects";
 
     fn plan(&self, plan: &mut Plan) {
-        let nothing = plan.dataset::<(), (), (), _>(Hashed).parts(1);
-        plan.reduce(&self.0, MostShared::default(), &nothing).in_one_task();
+        plan.reduce(&self.0, MostShared::default(), &()).in_one_task();
     }
 }
 

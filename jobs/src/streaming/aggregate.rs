@@ -1,6 +1,7 @@
 //! `-reducer aggregate`: a key is `Type:id`, and its type says what becomes of its values.
 
-use std::collections::BTreeMap;
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mr_api::formats::java_double;
 use mr_api::input::excerpt;
@@ -9,10 +10,10 @@ use mr_api::{Context, Result, bail};
 pub enum Aggregate {
     Long(fn(i64, i64) -> i64, i64),
     Double(f64),
-    /// With whether it is the greatest that is kept.
-    Text(bool, Option<Vec<u8>>),
-    /// With whether it is a histogram.
-    Distinct(bool, BTreeMap<Vec<u8>, i64>),
+    /// Keeps a value that compares like this with the one before.
+    Text(Ordering, Option<Vec<u8>>),
+    Distinct(BTreeSet<Vec<u8>>),
+    Histogram(BTreeMap<Vec<u8>, i64>),
 }
 
 impl Aggregate {
@@ -25,10 +26,10 @@ impl Aggregate {
             b"LongValueMax" => Aggregate::Long(i64::max, i64::MIN),
             b"LongValueMin" => Aggregate::Long(i64::min, i64::MAX),
             b"DoubleValueSum" => Aggregate::Double(0.0),
-            b"StringValueMax" => Aggregate::Text(true, None),
-            b"StringValueMin" => Aggregate::Text(false, None),
-            b"UniqValueCount" => Aggregate::Distinct(false, BTreeMap::new()),
-            b"ValueHistogram" => Aggregate::Distinct(true, BTreeMap::new()),
+            b"StringValueMax" => Aggregate::Text(Ordering::Greater, None),
+            b"StringValueMin" => Aggregate::Text(Ordering::Less, None),
+            b"UniqValueCount" => Aggregate::Distinct(BTreeSet::new()),
+            b"ValueHistogram" => Aggregate::Histogram(BTreeMap::new()),
             other => bail!("{} is not a type of aggregate", excerpt(other)),
         };
         Ok((aggregate, &key[colon + 1..]))
@@ -44,16 +45,15 @@ impl Aggregate {
         match self {
             Aggregate::Long(fold, total) => *total = fold(*total, number(value)?),
             Aggregate::Double(total) => *total += number::<f64>(value)?,
-            Aggregate::Text(greatest, kept) if kept.as_deref().is_none_or(|kept| (value > kept) == *greatest) => {
+            Aggregate::Text(better, kept) if kept.as_deref().is_none_or(|kept| value.cmp(kept) == *better) => {
                 *kept = Some(value.into())
             }
             Aggregate::Text(..) => {}
-            Aggregate::Distinct(is_histogram, counts) => {
-                match memchr::memrchr(b'\t', value).filter(|_| *is_histogram) {
-                    Some(tab) => *counts.entry(value[..tab].into()).or_default() += number::<i64>(&value[tab + 1..])?,
-                    None => *counts.entry(value.into()).or_default() += 1,
-                }
-            }
+            Aggregate::Distinct(values) => _ = values.insert(value.into()),
+            Aggregate::Histogram(counts) => match memchr::memrchr(b'\t', value) {
+                Some(tab) => *counts.entry(value[..tab].into()).or_default() += number::<i64>(&value[tab + 1..])?,
+                None => *counts.entry(value.into()).or_default() += 1,
+            },
         }
         Ok(())
     }
@@ -63,8 +63,8 @@ impl Aggregate {
             Aggregate::Long(_, total) => total.to_string().into(),
             Aggregate::Double(total) => java_double(total).into(),
             Aggregate::Text(_, kept) => kept.unwrap_or_default(),
-            Aggregate::Distinct(false, counts) => counts.len().to_string().into(),
-            Aggregate::Distinct(true, counts) => {
+            Aggregate::Distinct(values) => values.len().to_string().into(),
+            Aggregate::Histogram(counts) => {
                 let mut counts: Vec<i64> = counts.into_values().collect();
                 counts.sort_unstable();
                 let (n, mean) = (counts.len(), counts.iter().sum::<i64>() as f64 / counts.len() as f64);

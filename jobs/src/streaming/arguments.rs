@@ -5,7 +5,7 @@ use mr_api::input::Cutting;
 use mr_api::prelude::*;
 use mr_api::{Cancelled, Config, Context, Refusal, bail, ensure};
 
-use super::{Framing, InputFormat, Keys, Output, OutputFormat, Spec, Step};
+use super::{InputFormat, Keys, Output, OutputFormat, Pipes, Spec, Step};
 
 /// Runs a Hadoop Streaming job, whose mapper and reducer are any programs
 ///
@@ -143,8 +143,6 @@ impl Streaming {
             _ => return Err(unknown(&self.outputformat)),
         };
         let step = |command: &Option<String>| command.as_deref().map(|command| self.step(command)).transpose();
-        let framings =
-            |stage| anyhow::Ok([Framing::of(config, stage, "input")?, Framing::of(config, stage, "output")?]);
         let variable = |text: &String| {
             text.split_once('=').map(|(name, value)| (name.into(), value.into())).context("-cmdenv takes NAME=VALUE")
         };
@@ -162,14 +160,15 @@ impl Streaming {
             mapper: step(&self.mapper)?.unwrap_or(Step::Identity),
             combiner: step(&self.combiner)?.filter(|step| *step != Step::Identity),
             reducer: step(&self.reducer)?.unwrap_or(Step::Identity),
-            framings: [framings("map")?, framings("reduce")?],
+            map_pipes: Pipes::of(config, "map")?,
+            reduce_pipes: Pipes::of(config, "reduce")?,
             ignores_key: config.flag("stream.map.input.ignoreKey").unwrap_or(has_no_key),
             keys: Keys::new(config)?,
             reducers: config.parse::<i32>(REDUCERS)?.and_then(|count| count.try_into().ok()).unwrap_or(1),
             environment: self.cmdenv.iter().map(variable).collect::<Result<_>>()?,
         };
         ensure!(spec.mapper != Step::Aggregate && spec.combiner != Some(Step::Aggregate), "`aggregate` is a reducer");
-        spec.output.class = spec.class_of(spec.reducers > 0);
+        spec.output.class = spec.output_class();
         Ok(spec)
     }
 }

@@ -7,6 +7,7 @@ use mr_api::types::Key;
 use mr_api::{Config, Context, Refusal};
 
 use super::arguments::{simple_name, unknown};
+use super::framing::nth_separator;
 
 /// The part, and bytes that sort as the comparator would.
 pub type Placed = (u16, Vec<u8>);
@@ -110,9 +111,9 @@ impl Keys {
 
     /// Where field `number` lies, if the key has it.
     fn field(&self, key: &[u8], number: usize) -> Option<Range<usize>> {
-        let mut ends = memchr::memmem::find_iter(key, &self.separator);
-        let start = if number == 1 { 0 } else { ends.nth(number - 2)? + self.separator.len() };
-        Some(start..ends.next().unwrap_or(key.len()))
+        let start =
+            if number == 1 { 0 } else { nth_separator(key, &self.separator, number - 2)? + self.separator.len() };
+        Some(start..nth_separator(key, &self.separator, number - 1).unwrap_or(key.len()))
     }
 
     /// What a `-k` covers. As in Hadoop, a character's place may lie beyond its field.

@@ -5,7 +5,9 @@
 
 mod aggregate;
 mod arguments;
+mod framing;
 mod input;
+mod keeper;
 mod keys;
 mod output;
 mod process;
@@ -18,10 +20,10 @@ use mr_api::prelude::*;
 use mr_api::types::Lend;
 
 pub use self::arguments::Streaming;
+use self::framing::Pipes;
 use self::input::InputFormat;
 use self::keys::{ByPart, Keys};
 use self::output::{Output, OutputFormat};
-use self::script::Framing;
 use self::stages::{Map, Reduce, ToOutput, ToShuffle};
 
 /// A key or a value: its class, and its content.
@@ -51,8 +53,8 @@ pub struct Spec {
     mapper: Step,
     combiner: Option<Step>,
     reducer: Step,
-    /// How maps read and write, and how reducers and combiners do.
-    framings: [[Framing; 2]; 2],
+    map_pipes: Pipes,
+    reduce_pipes: Pipes,
     ignores_key: bool,
     keys: Keys,
     reducers: u32,
@@ -60,12 +62,17 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// The class of what a map or a reducer gives.
-    fn class_of(&self, reduces: bool) -> Class {
-        match if reduces { &self.reducer } else { &self.mapper } {
-            Step::Command(_) => self.framings[usize::from(reduces)][1].class(),
-            Step::Identity if reduces => self.class_of(false),
-            _ => Class::Text,
+    /// The class of what maps give.
+    fn map_class(&self) -> Class {
+        if let Step::Command(_) = self.mapper { self.map_pipes.output.class() } else { Class::Text }
+    }
+
+    /// The class of what the last stage gives.
+    fn output_class(&self) -> Class {
+        match self.reducer {
+            Step::Command(_) if self.reducers > 0 => self.reduce_pipes.output.class(),
+            Step::Aggregate if self.reducers > 0 => Class::Text,
+            _ => self.map_class(),
         }
     }
 }

@@ -6,7 +6,7 @@ use mr_api::prelude::*;
 use mr_api::{Sink, SinkWriter, Stage};
 use mr_connectors::parquet::{ParquetFile, ParquetWriter};
 
-use super::{Datum, Pair, typed};
+use super::{Datum, Pair, framing, typed};
 
 const KEY_AND_VALUE: &str = "message row { required binary key (STRING); required binary value (STRING); }";
 
@@ -87,11 +87,17 @@ impl SinkWriter<Pair, ()> for Writer {
         };
         match file {
             File::Text { separator } => task.part()?.write_with(|line| {
-                for (index, side) in pair.into_iter().filter(|(class, _)| *class != Class::Null).enumerate() {
-                    line.extend_from_slice(if index > 0 { separator } else { b"" });
-                    typed::write_text(side, line)?;
+                match [key.0, value.0] {
+                    [Class::Null, Class::Null] => return Ok(()),
+                    [Class::Null, _] => typed::write_text(value, line)?,
+                    [_, Class::Null] => typed::write_text(key, line)?,
+                    _ => {
+                        typed::write_text(key, line)?;
+                        framing::append(separator, line);
+                        typed::write_text(value, line)?;
+                    }
                 }
-                line.extend((key.0 != Class::Null || value.0 != Class::Null).then_some(b'\n'));
+                line.push(b'\n');
                 Ok(())
             }),
             File::Sequence(writer) => {

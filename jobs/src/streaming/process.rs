@@ -2,12 +2,14 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use mr_api::{Context, Result, Task, ensure};
+use mr_api::{Result, Task, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
+
+use super::keeper::Group;
 
 const PATIENCE: Duration = Duration::from_millis(50);
 /// How long the pipes of a command that has exited may be silent, while something that it left behind holds them open.
@@ -15,8 +17,7 @@ const LINGER: Duration = Duration::from_secs(1);
 
 pub struct Process {
     child: Child,
-    /// It leads the command's process group, and kills all of it when its stdin closes, however this process ends.
-    keeper: Child,
+    group: Option<Group>,
     pub input: Vec<u8>,
     written: usize,
     pub output: Vec<u8>,
@@ -29,21 +30,11 @@ pub struct Process {
 
 impl Process {
     pub fn start(command: &mut Command, timeout: Duration) -> Result<Process> {
-        let mut keeper = Command::new("/bin/sh");
-        keeper
-            .args(["-c", "read _; kill -KILL 0"])
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        let mut keeper = keeper.spawn().context("cannot start /bin/sh")?;
-        command.process_group(keeper.id() as i32).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let spawned = command.spawn().inspect_err(|_| drop(keeper.wait()));
-        let child = spawned.with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        let (child, group) = Group::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
         let (input, output, errors) = Default::default();
         let process = Process {
             child,
-            keeper,
+            group: Some(group),
             input,
             written: 0,
             output,
@@ -69,7 +60,8 @@ impl Process {
     pub fn pump(&mut self, is_last: bool, task: &mut Task) -> Result {
         let mut waits: Vec<PollFd<'_>> =
             self.pipes().map(|(pipe, event)| PollFd::from_borrowed_fd(pipe, event)).collect();
-        let patience = if waits.is_empty() { PATIENCE / 50 } else { PATIENCE };
+        // Without pipes, it is most likely about to exit.
+        let patience = if waits.is_empty() { PATIENCE.min(self.last_sign.elapsed() / 8) } else { PATIENCE };
         let _ = poll(&mut waits, Some(&patience.try_into()?));
 
         let mut moved =
@@ -121,6 +113,7 @@ fn read(pipe: &mut Option<impl Read>, buffer: &mut Vec<u8>) -> Result<usize> {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = (self.keeper.wait(), self.child.kill(), self.child.wait());
+        self.group = None;
+        let _ = (self.child.kill(), self.child.wait());
     }
 }

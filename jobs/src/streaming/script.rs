@@ -6,113 +6,17 @@ use std::process::Command;
 use std::time::Duration;
 
 use mr_api::config::{DEPRECATED, TASK_TIMEOUT};
-use mr_api::formats::Class;
 use mr_api::prelude::*;
-use mr_api::{Config, Context, anyhow, bail, ensure};
+use mr_api::{Context, anyhow, bail, ensure};
 
+use super::framing::{Pipes, take_line};
 use super::process::Process;
-use super::{Datum, Spec, typed};
+use super::{Datum, Spec};
 
 const BATCH_BYTES: usize = 128 << 10;
 const MAX_RECORD: usize = 64 << 20;
 /// How much of a command's stderr is passed on, and how much of its end goes into an error.
 const LOG_BYTES: [usize; 2] = [64 << 10, 2 << 10];
-
-/// How pairs lie in a pipe.
-#[derive(Clone, Serialize, Deserialize)]
-pub enum Framing {
-    /// With the separator, and how many fields a key has.
-    Text(Vec<u8>, usize),
-    KeyOnly,
-    Raw,
-    Typed,
-}
-
-impl Framing {
-    pub fn of(config: &Config, stage: &str, direction: &str) -> Result<Framing> {
-        let separator =
-            config.get_exact(&format!("stream.{stage}.{direction}.field.separator")).filter(|text| !text.is_empty());
-        let fields = config.parse(&format!("stream.num.{stage}.output.key.fields"))?.unwrap_or(1).max(1);
-        Ok(match &*config.get(&format!("stream.{stage}.{direction}")).unwrap_or("text".into()).to_ascii_lowercase() {
-            "text" => Framing::Text(separator.unwrap_or("\t".into()).into(), fields),
-            "keyonlytext" => Framing::KeyOnly,
-            "rawbytes" => Framing::Raw,
-            "typedbytes" => Framing::Typed,
-            other => bail!("{other} is not text, keyonlytext, rawbytes or typedbytes"),
-        })
-    }
-
-    pub fn class(&self) -> Class {
-        match self {
-            Framing::Text(..) | Framing::KeyOnly => Class::Text,
-            Framing::Raw => Class::Bytes,
-            Framing::Typed => Class::TypedBytes,
-        }
-    }
-
-    #[inline]
-    fn write(&self, key: Option<Datum<'_>>, value: Datum<'_>, out: &mut Vec<u8>) -> Result {
-        match (self, key) {
-            (Framing::Raw, _) => {
-                key.into_iter().chain([value]).for_each(|(_, content)| Class::Bytes.serialise(content, out))
-            }
-            (Framing::Typed, _) => key.into_iter().chain([value]).try_for_each(|side| typed::write(side, out))?,
-            (Framing::Text(separator, _), Some(key)) => {
-                typed::write_text(key, out).map(|()| out.extend(separator))?;
-                typed::write_text(value, out).map(|()| out.push(b'\n'))?;
-            }
-            (_, key) => typed::write_text(key.unwrap_or(value), out).map(|()| out.push(b'\n'))?,
-        }
-        Ok(())
-    }
-
-    /// Takes a pair off the front of `bytes`, if all of one is there.
-    #[inline]
-    fn take<'b>(&self, bytes: &mut &'b [u8], has_ended: bool) -> Result<Option<[Datum<'b>; 2]>> {
-        let mut rest = *bytes;
-        let pair = match self {
-            Framing::Text(separator, fields) => take_line(&mut rest, has_ended).map(|line| {
-                let cut = match (&separator[..], fields) {
-                    (&[byte], 1) => memchr::memchr(byte, line),
-                    _ => memchr::memmem::find_iter(line, separator).nth(fields - 1),
-                };
-                cut.map_or([line, &[]], |at| [&line[..at], &line[at + separator.len()..]])
-                    .map(|side| (Class::Text, side))
-            }),
-            Framing::KeyOnly => take_line(&mut rest, has_ended).map(|line| [(Class::Text, line), (Class::Null, &[])]),
-            Framing::Raw => {
-                let mut side = || {
-                    typed::take_length(&mut rest)
-                        .and_then(|length| rest.split_off(..length))
-                        .map(|side| (Class::Bytes, side))
-                };
-                side().and_then(|key| Some([key, side()?]))
-            }
-            Framing::Typed => {
-                let mut side = || {
-                    let start = rest;
-                    anyhow::Ok(
-                        typed::take(&mut rest, &mut None, 0)?
-                            .then(|| (Class::TypedBytes, &start[..start.len() - rest.len()])),
-                    )
-                };
-                side()?.map(|key| side().map(|value| Some([key, value?]))).transpose()?.flatten()
-            }
-        };
-        Ok(pair.inspect(|_| *bytes = rest))
-    }
-}
-
-#[inline]
-fn take_line<'b>(bytes: &mut &'b [u8], has_ended: bool) -> Option<&'b [u8]> {
-    let (end, length) = match memchr::memchr2(b'\n', b'\r', bytes) {
-        Some(at) if bytes[at] == b'\n' => (at, 1),
-        Some(at) if has_ended || at + 1 < bytes.len() => (at, 1 + usize::from(bytes.get(at + 1) == Some(&b'\n'))),
-        None if has_ended && !bytes.is_empty() => (bytes.len(), 0),
-        _ => return None,
-    };
-    bytes.split_off(..end + length).map(|line| &line[..end])
-}
 
 /// Takes what a command prints.
 pub trait Receiver {
@@ -120,10 +24,18 @@ pub trait Receiver {
     fn receive(&mut self, pair: [Datum<'_>; 2]) -> Result;
 }
 
+/// What a command is there for. A combiner runs in a map, and reads and writes as a reducer does.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Mapper,
+    Combiner,
+    Reducer,
+}
+
 pub struct Script {
     process: Process,
     name: String,
-    framings: [Framing; 2],
+    pipes: Pipes,
     reporter: String,
     logged: usize,
     log: Vec<u8>,
@@ -131,13 +43,7 @@ pub struct Script {
 }
 
 impl Script {
-    /// Starts a command with the framings of reducers or of maps, in a task that is one or the other.
-    pub fn start(
-        words: &[String],
-        spec: &Spec,
-        [framed_to_reduce, reduces]: [bool; 2],
-        task: &mut Task,
-    ) -> Result<Script> {
+    pub fn start(words: &[String], spec: &Spec, role: Role, task: &mut Task) -> Result<Script> {
         let (folder, shipped) = (tempfile::tempdir()?, task.shipped(""));
         let mut command = Command::new(
             Some(shipped.join(&words[0]))
@@ -154,7 +60,7 @@ impl Script {
         command
             .args(&words[1..])
             .env_remove("MR_MASTER")
-            .envs(variables(spec, reduces, task)?)
+            .envs(variables(spec, role == Role::Reducer, task)?)
             .env("TMPDIR", folder.path());
         let timeout = Duration::from_millis(task.config().parse(TASK_TIMEOUT.0)?.unwrap_or(TASK_TIMEOUT.1));
         let process = Process::start(command.envs(spec.environment.iter().cloned()), timeout);
@@ -162,7 +68,7 @@ impl Script {
             process: process
                 .context("a command must be on the PATH or shipped by -files, and a script must start with #!")?,
             name: words.join(" "),
-            framings: spec.framings[usize::from(framed_to_reduce)].clone(),
+            pipes: if role == Role::Mapper { spec.map_pipes.clone() } else { spec.reduce_pipes.clone() },
             reporter: task.config().get_exact("stream.stderr.reporter.prefix").unwrap_or("reporter:".into()),
             logged: 0,
             log: Vec::new(),
@@ -172,7 +78,7 @@ impl Script {
 
     #[inline]
     pub fn feed(&mut self, key: Option<Datum<'_>>, value: Datum<'_>, to: &mut impl Receiver) -> Result {
-        self.framings[0].write(key, value, &mut self.process.input)?;
+        self.pipes.input.write(key, value, &mut self.process.input)?;
         if self.process.input.len() < BATCH_BYTES { Ok(()) } else { self.send(to).map_err(|error| self.blame(error)) }
     }
 
@@ -215,12 +121,16 @@ impl Script {
 
     fn digest(&mut self, has_ended: bool, to: &mut impl Receiver) -> Result {
         let mut rest = &self.process.output[..];
-        while let Some(pair) = self.framings[1].take(&mut rest, has_ended)? {
+        while let Some(pair) = self.pipes.output.take(&mut rest, has_ended)? {
             to.receive(pair)?;
         }
         ensure!(rest.len() <= MAX_RECORD, "it printed a record of over 64 MiB");
         self.process.output.drain(..self.process.output.len() - rest.len());
+        self.digest_errors(has_ended, to.task())
+    }
 
+    /// Counts what the command reports on stderr, and passes the rest on.
+    fn digest_errors(&mut self, has_ended: bool, task: &mut Task) -> Result {
         let (mut rest, start) = (&self.process.errors[..], self.log.len());
         while let Some(line) = {
             let is_too_long = rest.len() > 1 << 20;
@@ -230,7 +140,7 @@ impl Script {
             let fields: Vec<&str> =
                 report.strip_prefix("counter:").map_or(Vec::new(), |counter| counter.trim().split(',').collect());
             match (&fields[..], fields.last().and_then(|amount| amount.parse().ok())) {
-                ([group, name, _], Some(amount)) => to.task().count_named(group, name, amount)?,
+                ([group, name, _], Some(amount)) => task.count_named(group, name, amount)?,
                 _ if report.starts_with("status:") => {}
                 _ => self.log.extend(line.iter().chain(b"\n")),
             }

@@ -9,7 +9,7 @@ use mr_api::{Batch, FRAMEWORK};
 
 use super::aggregate::Aggregate;
 use super::keys::Placed;
-use super::script::{Receiver, Script};
+use super::script::{Receiver, Role, Script};
 use super::{Datum, Pair, Spec, Step, typed};
 
 const COMBINED: [Counter; 2] =
@@ -107,9 +107,9 @@ impl Route for ToShuffle {
             return Ok(());
         };
         batch.sort();
-        let mut combiner = Script::start(words, &spec, [true, false], out.task())?;
+        let mut combiner = Script::start(words, &spec, Role::Combiner, out.task())?;
         for (order, mut carried) in (0..batch.len()).map(|rank| batch.get(rank)) {
-            let [key, value] = unpack(spec.class_of(false), order, Carried::read(&mut carried, true)?);
+            let [key, value] = unpack(spec.map_class(), order, Carried::read(&mut carried, true)?);
             combiner.feed(Some(key), value, &mut Via(self, out))?;
         }
         combiner.finish(&mut Via(self, out))?;
@@ -136,7 +136,7 @@ impl<R> Map<R> {
     #[inline]
     fn start(&mut self, task: &mut Task) -> Result {
         if let (None, Step::Command(words)) = (&self.script, &self.spec.mapper) {
-            self.script = Some(Script::start(words, &self.spec, [false; 2], task)?);
+            self.script = Some(Script::start(words, &self.spec, Role::Mapper, task)?);
         }
         Ok(())
     }
@@ -183,7 +183,7 @@ impl Reducer for Reduce {
 
     fn setup(&mut self, task: &mut Task) -> Result {
         if let Step::Command(words) = &self.spec.reducer {
-            self.script = Some(Script::start(words, &self.spec, [true; 2], task)?);
+            self.script = Some(Script::start(words, &self.spec, Role::Reducer, task)?);
         }
         Ok(())
     }
@@ -194,7 +194,7 @@ impl Reducer for Reduce {
         values: &mut impl Values<Placed, Carried>,
         out: &mut impl Emit<Pair, ()>,
     ) -> Result {
-        let (class, mut total) = (self.spec.class_of(false), None);
+        let (class, mut total) = (self.spec.map_class(), None);
         while let Some(carried) = values.next()? {
             let pair @ [key, value] = unpack(class, order, carried);
             match (&mut self.script, &mut total) {

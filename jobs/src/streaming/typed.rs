@@ -6,6 +6,9 @@ use mr_api::{Context, Result, bail, ensure};
 use super::Datum;
 
 const MAX_DEPTH: usize = 100;
+const VECTOR: u8 = 8;
+const LIST: u8 = 9;
+const MAP: u8 = 10;
 const END_OF_LIST: u8 = 255;
 
 /// The class of the values with this code, and their length if it is fixed.
@@ -38,39 +41,32 @@ pub fn take(bytes: &mut &[u8], text: &mut Option<&mut Vec<u8>>, depth: usize) ->
         };
         return text.as_mut().map_or(Ok(()), |text| class.write_text(content, text)).map(|()| true);
     }
-    let (count, [open, close]) = match code {
-        8 => (take_length(bytes), ["[", "]"]),
-        9 => (Some(usize::MAX), ["[", "]"]),
-        10 => (take_length(bytes).map(|pairs| 2 * pairs), ["{", "}"]),
+    let (count, [open, between, close]) = match code {
+        VECTOR => (take_length(bytes), ["[", ", ", "]"]),
+        LIST => (Some(usize::MAX), ["[", ", ", "]"]),
+        MAP => (take_length(bytes).map(|pairs| 2 * pairs), ["{", "=", "}"]),
         _ => bail!("{code} is not a code of typed bytes"),
     };
-    let (Some(count), print) = (count, |text: &mut Option<&mut Vec<u8>>, mark: &str| {
-        text.iter_mut().for_each(|text| text.extend(mark.bytes()))
-    }) else {
-        return Ok(false);
-    };
+    let Some(count) = count else { return Ok(false) };
     print(text, open);
     for index in 0..count {
-        if code == 9 && bytes.first() == Some(&END_OF_LIST) {
+        if code == LIST && bytes.first() == Some(&END_OF_LIST) {
             *bytes = &bytes[1..];
             break;
         }
-        print(
-            text,
-            if index == 0 {
-                ""
-            } else if code == 10 && index % 2 == 1 {
-                "="
-            } else {
-                ", "
-            },
-        );
+        if index > 0 {
+            print(text, if index % 2 == 1 { between } else { ", " });
+        }
         if !take(bytes, text, depth + 1)? {
             return Ok(false);
         }
     }
     print(text, close);
     Ok(true)
+}
+
+fn print(text: &mut Option<&mut Vec<u8>>, mark: &str) {
+    text.iter_mut().for_each(|text| text.extend(mark.bytes()));
 }
 
 /// Appends any datum as typed bytes.
@@ -93,9 +89,13 @@ pub fn write((class, content): Datum<'_>, out: &mut Vec<u8>) -> Result {
 }
 
 /// Appends any datum as text.
-#[inline]
+#[inline(always)]
 pub fn write_text((class, mut content): Datum<'_>, out: &mut Vec<u8>) -> Result {
     match class {
+        Class::Text => {
+            out.extend_from_slice(content);
+            Ok(())
+        }
         Class::TypedBytes => take(&mut content, &mut Some(out), 0)?.then_some(()).context("typed bytes are cut short"),
         _ => class.write_text(content, out),
     }

@@ -50,9 +50,7 @@ impl Source for Numbers {
     }
 
     fn read(&self, rows: Range<u64>, task: &mut Task, mut each: impl FnMut(u64, &mut Task) -> Result) -> Result {
-        [Counter::ROWS_READ, Counter::ROWS_USED]
-            .into_iter()
-            .for_each(|counter| task.count(counter, rows.end - rows.start));
+        super::count_rows(rows.end - rows.start, task);
         rows.clone().try_for_each(|row| {
             task.advance((row - rows.start) as f32 / (rows.end - rows.start) as f32).and_then(|()| each(row, task))
         })

@@ -15,6 +15,12 @@ pub use self::validate::TeraValidate;
 const ROW_BYTES: u64 = 100;
 const KEY_BYTES: usize = 10;
 
+/// No row here is ever skipped or rejected.
+fn count_rows(rows: u64, task: &mut Task) {
+    task.count(Counter::ROWS_READ, rows);
+    task.count(Counter::ROWS_USED, rows);
+}
+
 /// Files of 100-byte rows.
 struct TeraRows(String);
 
@@ -24,8 +30,9 @@ impl Source for TeraRows {
 
     fn splits(&self, planner: &mut Planner<'_>) -> Result<Splits<FileRange>> {
         let splits = planner.ranges(&self.0, 32 << 10)?;
-        let odd = splits.all.iter().find(|split| split.length % ROW_BYTES != 0);
-        odd.iter().try_for_each(|split| Result::Err(mr_api::anyhow!("{} is not made of 100-byte rows", split.file)))?;
+        for split in &splits.all {
+            ensure!(split.length % ROW_BYTES == 0, "{} is not made of 100-byte rows", split.file);
+        }
         Ok(splits)
     }
 
@@ -40,9 +47,7 @@ impl Source for TeraRows {
             buffer.chunks(ROW_BYTES as usize).try_for_each(|row| each(row, task))?;
             task.advance((at - start) as f32 / (end - start) as f32)?;
         }
-        [Counter::ROWS_READ, Counter::ROWS_USED]
-            .into_iter()
-            .for_each(|rows| task.count(rows, (end - start) / ROW_BYTES));
+        count_rows((end - start) / ROW_BYTES, task);
         Ok(())
     }
 }

@@ -89,6 +89,81 @@ pub trait Driver: clap::Args {
 }
 
 /// One run of a [`Driver`].
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// # use std::fs;
+/// # let here = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&here)?;
+/// type Numbers = Dataset<u64, u64>;
+/// const LARGE: Counter = Counter::new("Numbers", "over one");
+///
+/// #[derive(Serialize, Deserialize)]
+/// struct Round {
+///     before: Option<Numbers>,
+///     after: Numbers,
+/// }
+///
+/// impl Job for Round {
+///     const NAME: &str = "round";
+///
+///     fn plan(&self, plan: &mut Plan) {
+///         match &self.before {
+///             None => plan.map(Lines::new("in").utf8(), Halve, &self.after),
+///             Some(before) => plan.reduce(before, Halve, &self.after),
+///         };
+///     }
+/// }
+/// # struct Halve;
+/// # fn halve(number: u64, out: &mut impl Emit<u64, u64>) -> Result {
+/// #     out.task().count(LARGE, (number / 2 > 1).into());
+/// #     out.emit(number / 2, 1)
+/// # }
+/// # impl Mapper for Halve {
+/// #     type In = String;
+/// #     type Key = u64;
+/// #     type Value = u64;
+/// #     fn map(&mut self, line: &str, out: &mut impl Emit<u64, u64>) -> Result {
+/// #         halve(line.parse()?, out)
+/// #     }
+/// # }
+/// # impl Reducer for Halve {
+/// #     type Key = u64;
+/// #     type Group = u64;
+/// #     type Value = u64;
+/// #     type OutKey = u64;
+/// #     type OutValue = u64;
+/// #     fn reduce(&mut self, number: u64, _: &mut impl Values<u64, u64>, out: &mut impl Emit<u64, u64>) -> Result {
+/// #         halve(number, out)
+/// #     }
+/// # }
+///
+/// /// Halves numbers until none is over one
+/// #[derive(Args)]
+/// struct Shrink {}
+///
+/// impl Driver for Shrink {
+///     const NAME: &str = "shrink";
+///
+///     fn jobs(catalog: &mut Catalog) {
+///         catalog.add::<Round>();
+///     }
+///
+///     fn drive(self, run: &mut Run<'_>) -> Result {
+///         let mut before = None;
+///         loop {
+///             let after = run.dataset(Ranges);
+///             if run.job(Round { before: before.replace(after.clone()), after })?.get(LARGE) == 0 {
+///                 return Ok(());
+///             }
+///         }
+///     }
+/// }
+///
+/// fs::write("in", "16")?;
+/// assert_eq!(test::drive(Shrink {})?.get(LARGE), 3);
+/// # Result::Ok(())
+/// ```
 pub struct Run<'p> {
     engine: Box<dyn Engine>,
     environment: Arc<Environment>,
@@ -121,12 +196,6 @@ impl<'p> Run<'p> {
         reporter: &'p mut Reporter,
         summary: &'p mut Summary,
     ) -> Result<Run<'p>> {
-        let cancelled = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM] {
-            // A second signal does not wait for the clean-up.
-            signal_hook::flag::register_conditional_shutdown(signal, 1, cancelled.clone())?;
-            signal_hook::flag::register(signal, cancelled.clone())?;
-        }
         reporter.begin(engine.id());
         Ok(Run {
             receipts: Receipts::new(RejectLimit::of(&environment.config)?),
@@ -140,13 +209,22 @@ impl<'p> Run<'p> {
             catalog,
             reporter,
             summary,
-            cancelled,
+            cancelled: Arc::default(),
             has_failed: false,
             jobs: 0,
             datasets: 0,
             live: BTreeMap::new(),
             laid: BTreeMap::new(),
         })
+    }
+
+    pub(crate) fn cancel_on_signals(&self) -> Result {
+        for signal in [SIGINT, SIGTERM] {
+            // A second signal does not wait for the clean-up.
+            signal_hook::flag::register_conditional_shutdown(signal, 1, self.cancelled.clone())?;
+            signal_hook::flag::register(signal, self.cancelled.clone())?;
+        }
+        Ok(())
     }
 
     /// Runs a job to its end, and returns its counters.
@@ -205,9 +283,9 @@ impl<'p> Run<'p> {
         mr_core::in_parallel(sources, (2 * self.threads).min(mr_core::storage::descriptor_share()), |source| {
             let mut state = T::default();
             mr_core::input::peek(environment, source, |row| {
-                ensure!(!cancelled.load(Ordering::Relaxed), Cancelled);
-                each(&mut state, row)
+                Ok(!cancelled.load(Ordering::Relaxed) && each(&mut state, row)?)
             })?;
+            ensure!(!cancelled.load(Ordering::Relaxed), Cancelled);
             Ok(state)
         })
     }

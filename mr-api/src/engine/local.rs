@@ -1,6 +1,6 @@
 //! Local mode: the scheduler on the driver's thread, this process as its worker, and blocks handed over in memory.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,6 +18,9 @@ use super::{Engine, PULSE, Update};
 /// How long cancelled attempts get to stop. One that is stuck in user code ends with the process.
 const GRACE: Duration = Duration::from_secs(5);
 
+/// Freeing this many is worth a thread.
+const FREED_BUCKETS: u32 = 32;
+
 type Channel<T> = (Sender<T>, Receiver<T>);
 
 pub(crate) struct Local {
@@ -29,7 +32,8 @@ pub(crate) struct Local {
     environment: Arc<Environment>,
     /// Each stage, and the input of its tasks that are not done.
     stages: Vec<(Arc<StageSpec>, BTreeMap<u32, TaskInput>)>,
-    released: BTreeSet<DatasetId>,
+    /// Each with the first of its buckets that is still there.
+    released: BTreeMap<DatasetId, u32>,
     running: BTreeMap<AttemptId, (TaskId, Arc<Monitor>, Instant)>,
     blocks: BTreeMap<(DatasetId, AttemptId), Vec<Arc<Block>>>,
     news: Channel<(AttemptId, News)>,
@@ -50,7 +54,7 @@ impl Local {
             catalog: catalog.clone(),
             environment,
             stages: Vec::new(),
-            released: BTreeSet::new(),
+            released: BTreeMap::new(),
             running: BTreeMap::new(),
             blocks: BTreeMap::new(),
             news: unbounded(),
@@ -136,21 +140,24 @@ impl Local {
             ),
         };
         self.handle(Event::Ended(Holder { worker: 0, attempt }, outcome), Some(verdict));
-        self.stages[stage as usize].0.inputs.iter().for_each(|&dataset| self.trim(dataset));
+        self.stages[stage as usize].0.clone().inputs.iter().for_each(|&dataset| self.trim(dataset));
     }
 
     /// Frees the buckets of a released dataset that all its readers have passed. Nothing is lost here, so no task that
     /// is done runs again.
-    fn trim(&self, dataset: DatasetId) {
+    fn trim(&mut self, dataset: DatasetId) {
         let readers = self.stages.iter().filter(|(stage, _)| stage.inputs.contains(&dataset));
         let first_needed = readers.filter_map(|(_, tasks)| match tasks.first_key_value()? {
             (_, TaskInput::Buckets { buckets, .. }) => Some(buckets.start),
             _ => None,
         });
-        if let Some(bucket) = first_needed.min().filter(|_| self.released.contains(&dataset)) {
+        if let Some((bucket, first)) = first_needed.min().zip(self.released.get_mut(&dataset))
+            && bucket > *first
+        {
+            let threads = (bucket - std::mem::replace(first, bucket)).div_ceil(FREED_BUCKETS) as usize;
             let blocks = self.blocks.range((dataset, 0)..=(dataset, AttemptId::MAX)).flat_map(|(_, blocks)| blocks);
             // A block that cannot be read fails the task that needs it.
-            let _ = in_parallel(&Vec::from_iter(blocks), self.threads, |block| block.free_before(bucket));
+            let _ = in_parallel(&Vec::from_iter(blocks), threads.min(self.threads), |block| block.free_before(bucket));
         }
     }
 }
@@ -174,7 +181,7 @@ impl Engine for Local {
     }
 
     fn release(&mut self, dataset: DatasetId) {
-        self.released.insert(dataset);
+        self.released.insert(dataset, 0);
         self.handle(Event::Release(0, dataset.0), None);
     }
 

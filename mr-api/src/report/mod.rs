@@ -19,6 +19,8 @@ const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Reporter {
     name: String,
+    /// What pages and YARN call the run.
+    pub title: String,
     id: Option<String>,
     started: Instant,
     bar: Option<ProgressBar>,
@@ -46,6 +48,7 @@ impl Reporter {
         let started = Instant::now();
         Reporter {
             name: name.into(),
+            title: name.into(),
             id: None,
             started,
             bar,
@@ -58,6 +61,10 @@ impl Reporter {
             last_status: None,
             failures: Vec::new(),
         }
+    }
+
+    pub fn silent() -> Reporter {
+        Reporter { bar: Some(ProgressBar::hidden()), ..Reporter::new("", false) }
     }
 
     fn log(&self, message: impl Display) {
@@ -133,12 +140,12 @@ impl Reporter {
     }
 
     /// The run's page, as one file.
-    pub fn page(&mut self, name: Option<String>, outcome: &Result) -> String {
+    pub fn page(&mut self, outcome: &Result) -> String {
         let finished_ms = jiff::Timestamp::now().as_millisecond();
         mr_master::pages::report(&pb::RunInfo {
             run: 0,
             id: self.id.clone().unwrap_or_default(),
-            name: name.unwrap_or(self.name.clone()),
+            name: self.title.clone(),
             user: whoami::username().unwrap_or_default(),
             state: state(outcome).into(),
             started_ms: finished_ms - self.started.elapsed().as_millis() as i64,

@@ -120,7 +120,7 @@ impl Load {
                 name: name.clone(),
                 exists,
                 staging: staging.clone(),
-                columns,
+                schema: Schema { engine: Some(self.sql), columns },
                 definition,
             });
             self.link.query(&create).with_context(|| format!("cannot create a staging table beside {name}"))?;

@@ -5,14 +5,14 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::connection::{Connection, Name};
 use super::ledger::{Ledger, Sum};
-use super::{Column, Engine, Mode, Target};
+use super::{Engine, Mode, Schema, Target};
 
 pub(super) struct Staged {
     pub target: Target,
     pub name: Name,
     pub exists: bool,
     pub staging: Name,
-    pub columns: Vec<Column>,
+    pub schema: Schema,
     /// What follows the name in `CREATE TABLE`.
     pub definition: String,
 }
@@ -23,7 +23,7 @@ impl Staged {
         let (sql, Staged { name, staging, target, .. }) = (link.engine(), self);
         let (table, mode) = (name.sql(sql), target.mode);
         let fingerprint =
-            format!("{:016x}{:016x}{:x}", xxh3_64(sql.list(&self.columns).as_bytes()), sum.digest, sum.rows);
+            format!("{:016x}{:016x}{:x}", xxh3_64(sql.list(&self.schema.columns).as_bytes()), sum.digest, sum.rows);
         if self.exists && mode == Mode::Overwrite {
             // Other writers wait, and readers see the old rows until the commit. TRUNCATE would show some of them none.
             if sql == Engine::Postgres {
@@ -53,7 +53,7 @@ impl Staged {
     }
 
     fn insert(&self, sql: Engine) -> String {
-        let columns = Vec::from_iter(self.columns.iter().filter(|column| !column.is_generated).cloned());
+        let columns = self.schema.writable().columns;
         let (table, staging, list) = (self.name.sql(sql), self.staging.sql(sql), sql.list(&columns));
         let insert = format!(
             "INSERT INTO {table} ({list}) {}",

@@ -14,6 +14,61 @@ use parquet::schema::types::{Type, TypePtr};
 use super::{Field, Named};
 
 /// The rows of Parquet files. Each folder named `key=value` on a file's path adds a last field, of text.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// # use std::fs;
+/// # let here = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&here)?;
+/// # use mr_connectors::parquet::{Field, Fields, Named, ParquetFile, ParquetFiles};
+/// struct Encode;
+///
+/// impl Mapper for Encode {
+///     type In = String;
+///     type Key = ();
+///     type Value = Fields;
+///
+///     fn map(&mut self, line: &str, out: &mut impl Emit<(), Fields>) -> Result {
+///         out.emit((), &[Field::Str(line.into()), Field::Long(line.len() as i64)])
+///     }
+/// }
+///
+/// struct Decode;
+///
+/// impl Mapper for Decode {
+///     type In = Named;
+///     type Key = String;
+///     type Value = String;
+///
+///     fn map(&mut self, row: &[(String, Field)], out: &mut impl Emit<String, String>) -> Result {
+///         row.iter().try_for_each(|(name, field)| out.emit(name, &field.to_string()))
+///     }
+/// }
+///
+/// #[derive(Serialize, Deserialize)]
+/// enum Words {
+///     Write,
+///     Read,
+/// }
+///
+/// impl Job for Words {
+///     const NAME: &str = "words";
+///
+///     fn plan(&self, plan: &mut Plan) {
+///         let schema = "message row { required binary word (STRING); required int64 length; }";
+///         match self {
+///             Words::Write => plan.map(Lines::new("in").utf8(), Encode, &ParquetFile::new("words", schema)),
+///             Words::Read => plan.map(ParquetFiles::new("words").columns(["length"]), Decode, &Text::new("out")),
+///         };
+///     }
+/// }
+///
+/// fs::write("in", "be")?;
+/// test::run(Words::Write)?;
+/// test::run(Words::Read)?;
+/// assert_eq!(fs::read_to_string("out/part-m-00000")?, "length\t2\n");
+/// # Result::Ok(())
+/// ```
 pub struct ParquetFiles {
     paths: String,
     columns: Option<Vec<String>>,

@@ -14,6 +14,14 @@ pub use self::names::*;
 use crate::Result;
 
 /// Properties by name. Values are trimmed, and their `${name}` and `${env.NAME}` are expanded when read.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// let mut config = mr_api::Config::default();
+/// config.set("mapred.reduce.tasks", 4);
+/// assert_eq!(config.parse::<u32>("mapreduce.job.reduces")?, Some(4));
+/// # Result::Ok(())
+/// ```
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Config {
     values: BTreeMap<String, String>,

@@ -51,6 +51,56 @@ impl<'r> Record<'r> {
 }
 
 /// The [`Record`]s of SequenceFiles.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// # use std::fs;
+/// # let here = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&here)?;
+/// # struct Words;
+/// # impl Mapper for Words {
+/// #     type In = String;
+/// #     type Key = String;
+/// #     type Value = i64;
+/// #     fn map(&mut self, line: &str, out: &mut impl Emit<String, i64>) -> Result {
+/// #         line.split(' ').try_for_each(|word| out.emit(word, 1))
+/// #     }
+/// # }
+/// # #[derive(Serialize, Deserialize)]
+/// # struct Write;
+/// # impl Job for Write {
+/// #     const NAME: &str = "write";
+/// #     fn plan(&self, plan: &mut Plan) {
+/// #         plan.map(Lines::new("in").utf8(), Words, &SequenceFile::new("pairs"));
+/// #     }
+/// # }
+/// struct Decode;
+///
+/// impl Mapper for Decode {
+///     type In = Record<'static>;
+///     type Key = String;
+///     type Value = i64;
+///
+///     fn map(&mut self, record: Record<'_>, out: &mut impl Emit<String, i64>) -> Result {
+///         out.emit(record.key::<String>()?, record.value::<i64>()?)
+///     }
+/// }
+///
+/// # #[derive(Serialize, Deserialize)]
+/// # struct Read;
+/// # impl Job for Read {
+/// #     const NAME: &str = "example";
+/// fn plan(&self, plan: &mut Plan) {
+///     plan.map(SequenceFiles::new("pairs"), Decode, &Text::new("out"));
+/// }
+/// # }
+///
+/// # fs::write("in", "be")?;
+/// # test::run(Write)?;
+/// test::run(Read)?;
+/// assert_eq!(fs::read_to_string("out/part-m-00000")?, "be\t1\n");
+/// # Result::Ok(())
+/// ```
 pub struct SequenceFiles(String);
 
 impl SequenceFiles {

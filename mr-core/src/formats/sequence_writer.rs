@@ -12,6 +12,36 @@ const SYNC_INTERVAL: usize = 100 << 10;
 
 /// A folder with one SequenceFile for each task. `--compress` compresses each value, or blocks of records with
 /// `-D mapreduce.output.fileoutputformat.compress.type=BLOCK`.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// # use std::fs;
+/// # let here = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&here)?;
+/// # struct Words;
+/// # impl Mapper for Words {
+/// #     type In = String;
+/// #     type Key = String;
+/// #     type Value = i64;
+/// #     fn map(&mut self, line: &str, out: &mut impl Emit<String, i64>) -> Result {
+/// #         line.split(' ').try_for_each(|word| out.emit(word, 1))
+/// #     }
+/// # }
+/// # #[derive(Serialize, Deserialize)]
+/// # struct Write;
+/// # impl Job for Write {
+/// #     const NAME: &str = "example";
+/// fn plan(&self, plan: &mut Plan) {
+///     // Of `Text` and `LongWritable`.
+///     plan.map(Lines::new("in").utf8(), Words, &SequenceFile::new("pairs"));
+/// }
+/// # }
+///
+/// fs::write("in", "be")?;
+/// test::run(Write)?;
+/// assert!(fs::read("pairs/part-m-00000")?.starts_with(b"SEQ"));
+/// # Result::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct SequenceFile(String);
 

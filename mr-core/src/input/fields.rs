@@ -8,6 +8,11 @@ use crate::scan::positions;
 /// The separators that are tried, in order.
 pub(super) const SEPARATORS: [u8; 5] = *b"\t\x01,;|";
 
+/// A separator, for a message.
+pub fn separator_name(separator: u8) -> String {
+    if separator == b'\t' { "tab".into() } else { format!("`{}`", separator.escape_ascii()).replace("\\'", "'") }
+}
+
 /// The separator, if quotes protect it.
 pub(super) fn quoting(separator: u8) -> Option<u8> {
     b",;|".contains(&separator).then_some(separator)

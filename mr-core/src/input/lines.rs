@@ -7,17 +7,45 @@ use anyhow::{Context, anyhow};
 use super::fields::is_blank;
 use super::file::TextFile;
 use super::line_reader::Syntax;
-use super::peek::Enough;
 use super::reject::Place;
 use super::splits::{Cutting, Piece, cut};
 use super::{BadRow, ENCODING, Ledger, Planner};
 use crate::config::RECORD_DELIMITER;
-use crate::task::catch_panic;
+use crate::task::{Stopped, catch_panic};
 use crate::{Result, Source, Splits, Task, parallel};
 
 /// The lines of text files, without their ends: as bytes, or as `str` after [`utf8`](Lines::utf8).
 ///
 /// Paths are files, folders, globs or comma lists. Gzip is undone, and UTF-16 and `--encoding` are decoded.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// # use std::fs;
+/// # let here = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&here)?;
+/// # struct Words;
+/// # impl Mapper for Words {
+/// #     type In = String;
+/// #     type Key = String;
+/// #     type Value = u64;
+/// #     fn map(&mut self, line: &str, out: &mut impl Emit<String, u64>) -> Result {
+/// #         line.split(' ').try_for_each(|word| out.emit(word, 1))
+/// #     }
+/// # }
+/// # #[derive(Serialize, Deserialize)]
+/// # struct Split;
+/// # impl Job for Split {
+/// #     const NAME: &str = "example";
+/// fn plan(&self, plan: &mut Plan) {
+///     plan.map(Lines::records("*.log").utf8(), Words, &Text::new("out"));
+/// }
+/// # }
+///
+/// fs::write("a.log", "to\r\n\r\nbe")?;
+/// let counters = test::run(Split)?;
+/// assert_eq!((counters.get(Counter::ROWS_USED), counters.get(Counter::ROWS_SKIPPED)), (2, 1));
+/// # Result::Ok(())
+/// ```
 pub struct Lines<Row = Vec<u8>> {
     paths: String,
     rules: Rules,
@@ -175,7 +203,7 @@ pub(super) fn read_pieces(
             Ok(())
         });
         outcome.map_err(|error| match in_mapper {
-            _ if error.is::<Enough>() => error,
+            _ if error.is::<Stopped>() => error,
             Some(offset) => error.context(file.place(&storage, offset)),
             None => error.context(file.cannot_read()),
         })?;

@@ -1,28 +1,32 @@
 //! Text input: [`Lines`], and [`Rows`] of separated fields.
 
+mod dialect;
 mod fields;
 mod file;
+mod heading;
 mod ledger;
 mod line_reader;
 mod lines;
 pub(crate) mod peek;
 mod ranges;
 mod reject;
+mod row;
 mod rows;
 mod sniff;
 mod splits;
 mod time;
 
-pub use fields::{Field, csv_fields};
+pub use fields::{Field, csv_fields, separator_name};
 pub use file::{encoding_named, place_of};
+pub use heading::same_name;
 pub use ledger::Ledger;
 pub use lines::Lines;
 #[doc(hidden)]
 pub use peek::peek;
 pub use ranges::FileRange;
 pub use reject::{BadRow, Reject, RejectLimit};
-pub use rows::{Column, Kind, Row, RowFormat, Rows, parse_integer};
-pub use sniff::{is_number_or_date, same_name, separator_name};
+pub use row::{Row, parse_integer};
+pub use rows::{Column, Kind, RowFormat, Rows};
 pub use splits::Cutting;
 pub use time::{NotATime, Time};
 

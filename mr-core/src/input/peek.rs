@@ -2,13 +2,9 @@
 
 use super::{MAX_REJECTS, Planner};
 use crate::storage::Storage;
-use crate::task::{Environment, FileDestination};
+use crate::task::{Environment, Stopped, TaskInput};
 use crate::types::Ref;
 use crate::{Config, Result, Source, Splits, Task};
-
-#[derive(Debug, thiserror::Error)]
-#[error("no more rows are wanted")]
-pub(super) struct Enough;
 
 /// Passes the rows of `source` to `each`, in order, until that returns `false`. Bad rows are passed over.
 pub fn peek<S: Source>(
@@ -22,13 +18,18 @@ pub fn peek<S: Source>(
     config.set(crate::config::MAX_SPLIT, 0);
     let splits = splits_alone(source, &environment.storage, &config)?;
 
-    let mut task = Task::alone(Environment { config: config.into(), ..environment.clone() }, FileDestination::Dropped)?;
-    let mut read = |split| source.read(split, &mut task, |row, _| if each(row)? { Ok(()) } else { Err(Enough.into()) });
+    let mut task = Task::alone(
+        Environment { config: config.into(), ..environment.clone() },
+        TaskInput::Split(Vec::new()),
+        Vec::new(),
+    )?;
+    let mut read =
+        |split| source.read(split, &mut task, |row, _| if each(row)? { Ok(()) } else { Err(Stopped.into()) });
     splits
         .all
         .into_iter()
         .try_for_each(&mut read)
-        .or_else(|error| if error.is::<Enough>() { Ok(()) } else { Err(error) })
+        .or_else(|error| if error.is::<Stopped>() { Ok(()) } else { Err(error) })
 }
 
 /// Cuts up a source that belongs to no job.

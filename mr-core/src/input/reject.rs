@@ -12,6 +12,38 @@ use crate::storage::Storage;
 use crate::{Config, Result};
 
 /// The error with which a mapper rejects one row. The job fails, unless `--max-rejects` lets the row go to `_rejected/`.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// # use std::fs;
+/// # let here = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&here)?;
+/// struct Parse;
+///
+/// impl Mapper for Parse {
+///     type In = String;
+///     type Key = u32;
+///     type Value = ();
+///
+///     fn map(&mut self, line: &str, out: &mut impl Emit<u32, ()>) -> Result {
+///         out.emit(line.parse().map_err(|_| BadRow::new("it is no number").likely("it is a footer"))?, ())
+///     }
+/// }
+///
+/// # #[derive(Serialize, Deserialize)]
+/// # struct Numbers;
+/// # impl Job for Numbers {
+/// #     const NAME: &str = "example";
+/// fn plan(&self, plan: &mut Plan) {
+///     plan.map(Lines::new("in").utf8(), Parse, &Text::new("out"));
+/// }
+/// # }
+///
+/// fs::write("in", "7\nTotal\n")?;
+/// assert!(test::run(Numbers).unwrap_err().to_string().contains("line 2 (byte 2): it is no number"));
+/// assert!(!fs::exists("out")?);
+/// # Result::Ok(())
+/// ```
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[error("{reason}")]
 pub struct BadRow {

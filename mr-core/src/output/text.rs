@@ -4,6 +4,37 @@ use crate::types::ToText;
 use crate::{Result, Sink, SinkWriter, Stage, Task};
 
 /// A folder with one file of `key<TAB>value` lines for each task. A side that is `()` is left out, with the tab.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// # use std::fs;
+/// # let here = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&here)?;
+/// # struct Words;
+/// # impl Mapper for Words {
+/// #     type In = String;
+/// #     type Key = String;
+/// #     type Value = u64;
+/// #     fn map(&mut self, line: &str, out: &mut impl Emit<String, u64>) -> Result {
+/// #         line.split(' ').try_for_each(|word| out.emit(word, 1))
+/// #     }
+/// # }
+/// # #[derive(Serialize, Deserialize)]
+/// # struct Split;
+/// # impl Job for Split {
+/// #     const NAME: &str = "example";
+/// fn plan(&self, plan: &mut Plan) {
+///     let counts = plan.dataset(Hashed).parts(9);
+///     plan.map(Lines::new("in").utf8(), Words, &counts);
+///     plan.reduce(&counts, Fold::new(Sum), &Text::new("out").lazy());
+/// }
+/// # }
+///
+/// fs::write("in", "be be")?;
+/// assert_eq!(test::run(Split)?.get(Counter::FILES_WRITTEN), 1);
+/// assert!(fs::exists("out/_SUCCESS")?);
+/// # Result::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct Text {
     folder: String,

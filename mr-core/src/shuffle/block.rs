@@ -4,6 +4,7 @@
 
 use std::io::IoSlice;
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 
@@ -27,15 +28,15 @@ enum Place {
 
 impl Block {
     /// Copies `buckets` into the store.
-    pub(super) fn seal(buckets: &[Vec<u8>], store: &Store) -> Result<Block> {
+    pub(super) fn seal(buckets: &[&[u8]], store: &Store) -> Result<Block> {
         let mut index = index::of(buckets)?;
         if let Some(mut _budget) = store.reserve(length(&index) + index.len() * ENTRY_BYTES) {
-            let pages = Pages::new(buckets, length(&index), &mut _budget)?;
+            let pages = Pages::new(buckets, length(&index), &mut _budget, store.spare_pages)?;
             return Ok(Block { first_bucket: 0, place: Place::Memory { pages, index, _budget } });
         }
         let index = index::encode_summing(&mut index, buckets);
-        let pieces = std::iter::once(&index).chain(buckets).filter(|piece| !piece.is_empty());
-        let extent = store.spill(&mut pieces.map(|piece| IoSlice::new(piece)).collect::<Vec<_>>())?;
+        let pieces = std::iter::once(&index[..]).chain(buckets.iter().copied()).filter(|piece| !piece.is_empty());
+        let extent = store.spill(&mut pieces.map(IoSlice::new).collect::<Vec<_>>())?;
         Ok(Block { first_bucket: 0, place: Place::Scratch { extent, index_bytes: index.len() as u64 } })
     }
 
@@ -107,6 +108,36 @@ impl Block {
     }
 }
 
+/// Some neighbouring buckets of a block, or a stretch of one.
+pub(super) struct Slice {
+    pub block: Arc<Block>,
+    pub index: Vec<Entry>,
+}
+
+impl Slice {
+    /// A copy of `records`, in a block of their own.
+    pub fn seal(records: &[u8], store: &Store) -> Result<Slice> {
+        let block = Block::seal(&[records], store)?;
+        Ok(Slice { index: block.index(0..1)?, block: block.into() })
+    }
+
+    /// The `range` of its records, all of which are `bytes`.
+    pub fn part(&self, range: Range<usize>, bytes: &[u8]) -> Slice {
+        let checksum = if self.block.spilled() > 0 { index::checksum(&bytes[range.clone()]) } else { 0 };
+        let entry = |offset: usize| Entry { start: self.index[0].start + offset as u32, checksum };
+        Slice { block: self.block.clone(), index: vec![entry(range.start), entry(range.end)] }
+    }
+
+    pub fn len(&self) -> usize {
+        length(&self.index)
+    }
+
+    /// Appends its records to `out`.
+    pub fn read(&self, out: &mut Vec<u8>) -> Result {
+        self.block.read(&self.index, out)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -118,7 +149,7 @@ mod tests {
             let mut out = Vec::new();
             block.read(&block.index(0..3)?, &mut out).map(|()| out)
         };
-        let seal = || Block::seal(&[b"ab".to_vec(), Vec::new(), b"cde".to_vec()], &store).unwrap();
+        let seal = || Block::seal(&[b"ab", b"", b"cde"], &store).unwrap();
         assert_eq!(read(&seal()).unwrap(), b"abcde");
         let unused_last_checksum = 28..32;
         for offset in (0..seal().spilled()).filter(|offset| !unused_last_checksum.contains(offset)) {

@@ -1,6 +1,6 @@
 //! Feeds sorted records to a reducer, a group at a time.
 
-use super::reader::{Position, Reader};
+use super::reader::Reader;
 use crate::scan::starts_with;
 use crate::types::{Data, Key, PrefixOf};
 use crate::{Counter, Emit, Reducer, Result, Values};
@@ -8,7 +8,7 @@ use crate::{Counter, Emit, Reducer, Result, Values};
 /// Calls `reducer` on each group that `reader` has.
 pub(crate) fn reduce_groups<R: Reducer>(
     reducer: &mut R,
-    reader: &mut Reader<'_>,
+    reader: &mut Reader,
     out: &mut impl Emit<R::OutKey, R::OutValue>,
 ) -> Result {
     let whole = <R::Group as PrefixOf<R::Key>>::WHOLE;
@@ -21,8 +21,8 @@ pub(crate) fn reduce_groups<R: Reducer>(
             let mut rest = &mut group_scratch[..];
             let group = R::Group::read_key(&mut rest, whole)?;
             let encoded = &first_key[..first_key.len() - rest.len()];
-            let mut values =
-                Group { start: reader.position(), reader, encoded, whole, scratch: &mut key_scratch, taken: 0 };
+            reader.mark();
+            let mut values = Group { reader, encoded, whole, scratch: &mut key_scratch, taken: 0 };
             out.task().beat()?;
             groups += 1;
             reducer.reduce(group, &mut values, out)?;
@@ -42,9 +42,8 @@ pub(crate) fn reduce_groups<R: Reducer>(
     Ok(())
 }
 
-struct Group<'g, 'b> {
-    reader: &'g mut Reader<'b>,
-    start: Position,
+struct Group<'g> {
+    reader: &'g mut Reader,
     /// What the keys of the group are, if it is their `whole`, or else what they start with.
     encoded: &'g [u8],
     whole: bool,
@@ -52,7 +51,7 @@ struct Group<'g, 'b> {
     taken: u64,
 }
 
-impl Group<'_, '_> {
+impl Group<'_> {
     #[inline(always)]
     fn has_next(&mut self) -> Result<bool> {
         let belongs = |key: &[u8]| (!self.whole || key.len() == self.encoded.len()) && starts_with(key, self.encoded);
@@ -67,7 +66,7 @@ impl Group<'_, '_> {
     }
 }
 
-impl<K: Key, V: Data> Values<K, V> for Group<'_, '_> {
+impl<K: Key, V: Data> Values<K, V> for Group<'_> {
     #[inline(always)]
     fn next(&mut self) -> Result<Option<V::Ref<'_>>> {
         self.take()?.map(|mut value| V::read(&mut value, true)).transpose()
@@ -87,6 +86,6 @@ impl<K: Key, V: Data> Values<K, V> for Group<'_, '_> {
     #[inline]
     fn rewind(&mut self) -> Result {
         self.taken = 0;
-        self.reader.seek(self.start)
+        self.reader.rewind()
     }
 }

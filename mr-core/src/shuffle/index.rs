@@ -14,7 +14,7 @@ pub(super) const ENTRY_BYTES: usize = 8;
 pub(super) const DAMAGED: &str = "shuffle data is damaged";
 
 /// Inverted, so that a stretch of zeros does not pass for empty buckets.
-fn checksum(bucket: &[u8]) -> u32 {
+pub(super) fn checksum(bucket: &[u8]) -> u32 {
     !crc32fast::hash(bucket)
 }
 
@@ -24,7 +24,7 @@ pub(super) fn length(index: &[Entry]) -> usize {
 }
 
 /// The index of `buckets`, without checksums.
-pub(super) fn of(buckets: &[Vec<u8>]) -> Result<Vec<Entry>> {
+pub(super) fn of(buckets: &[&[u8]]) -> Result<Vec<Entry>> {
     let mut index = vec![Entry { start: 0, checksum: 0 }; buckets.len() + 1];
     for (number, bucket) in buckets.iter().enumerate() {
         index[number + 1].start = index[number].start + u32::try_from(bucket.len())?;
@@ -33,7 +33,7 @@ pub(super) fn of(buckets: &[Vec<u8>]) -> Result<Vec<Entry>> {
 }
 
 /// Fills in the checksums, and encodes the index.
-pub(super) fn encode_summing(index: &mut [Entry], buckets: &[Vec<u8>]) -> Vec<u8> {
+pub(super) fn encode_summing(index: &mut [Entry], buckets: &[&[u8]]) -> Vec<u8> {
     index.iter_mut().zip(buckets).for_each(|(entry, bucket)| entry.checksum = checksum(bucket));
     encode(index.iter().copied())
 }

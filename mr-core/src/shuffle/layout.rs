@@ -62,6 +62,8 @@ pub struct Layout {
     cuts: Cuts,
     /// Part `n` is the buckets from `bounds[n]` up to `bounds[n + 1]`.
     bounds: Vec<u32>,
+    /// Whether writers sort what they write. Without a sample, a few reducers would have all of that to do.
+    pub(super) is_in_runs: bool,
 }
 
 impl Layout {
@@ -84,7 +86,7 @@ impl Layout {
         if !shape.exact {
             bounds.dedup();
         }
-        Layout { order, cuts, bounds }
+        Layout { order, cuts, bounds, is_in_runs: samples.is_empty() && shape.ranges(order) > 8 && shape.parts <= 32 }
     }
 
     /// How groups are spread.

@@ -1,146 +1,103 @@
-//! Sorts a bucket that is larger than a task's memory, as runs that are merged into one.
+//! Merges sorted runs with a loser tree. Equal keys come in the order of their runs.
 
-use std::cmp::Ordering;
-use std::collections::binary_heap::PeekMut;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
+use std::hint::select_unpredictable;
+use std::ops::Range;
 
-use super::record::{self, Span};
-use super::sort::Batch;
-use super::{Block, Store};
+use super::block::Slice;
+use super::record::Span;
 use crate::Result;
+use crate::scan::{first_eight, prefetch};
 
-/// Records in key order, in blocks of one bucket that are small enough to hold many at once.
-pub(super) type Run = VecDeque<Block>;
+/// Records in key order, in slices that are read one at a time.
+pub(super) type Run = VecDeque<Slice>;
 
-pub(super) fn read_chunk(chunk: &Block, out: &mut Vec<u8>) -> Result {
-    chunk.read(&chunk.index(0..1)?, out)
+/// The next record of a run, as a number that orders most pairs of them without a look at their keys. From the top: 13
+/// bytes of the key, its length up to `LONG`, and two bytes for the run.
+type Entrant = u128;
+const LONG: u8 = 14;
+const ENDED: Entrant = Entrant::MAX;
+
+pub(super) struct Merge {
+    heads: Vec<Head>,
+    /// The winner, and then the loser of each match. The runs are the leaves below those.
+    tree: Vec<Entrant>,
+    /// How many bytes all keys have in common.
+    skip: usize,
 }
 
-/// Sorted runs of one bucket, in input order.
-pub(super) struct Runs<'s> {
-    store: &'s Store,
-    chunk_bytes: usize,
-    fan_in: usize,
-    /// The last is still being written.
-    runs: Vec<Run>,
-    chunk: Vec<u8>,
-    last_key: Vec<u8>,
-    pub spilled: u64,
-}
-
-impl<'s> Runs<'s> {
-    pub fn new(store: &'s Store, memory: usize) -> Runs<'s> {
-        let chunk_bytes = (memory / 128).clamp(1 << 10, 256 << 10);
-        let fan_in = (memory / chunk_bytes).max(2);
-        Runs { store, chunk_bytes, fan_in, runs: vec![Run::new()], chunk: Vec::new(), last_key: Vec::new(), spilled: 0 }
-    }
-
-    /// Adds a sorted batch. It extends the last run if it can, so one hot key, or sorted input, needs no merge.
-    pub fn add(&mut self, batch: &Batch) -> Result {
-        let Some(last) = batch.len().checked_sub(1) else { return Ok(()) };
-        if batch.get(0).0 < &self.last_key[..] {
-            self.start_run()?;
-        }
-        batch.get(last).0.clone_into(&mut self.last_key);
-        (0..batch.len()).map(|rank| batch.get(rank)).try_for_each(|(key, value)| self.write(key, value))
-    }
-
-    /// Merges everything into one run.
-    pub fn merge(&mut self, check_cancelled: impl Fn() -> Result) -> Result<Run> {
-        self.seal_chunk()?;
-        while self.runs.len() > 1 {
-            for neighbours in std::mem::take(&mut self.runs).chunks_mut(self.fan_in) {
-                self.start_run()?;
-                let mut heads = BinaryHeap::new();
-                for (turn, run) in neighbours.iter_mut().enumerate() {
-                    heads.extend(Head::open(std::mem::take(run), turn)?);
-                }
-                while let Some(mut head) = heads.peek_mut() {
-                    self.write(head.span.key(&head.chunk), head.span.value(&head.chunk))?;
-                    if !head.advance()? {
-                        PeekMut::pop(head);
-                    }
-                    check_cancelled()?;
-                }
-            }
-            self.seal_chunk()?;
-        }
-        Ok(self.runs.remove(0))
-    }
-
-    fn start_run(&mut self) -> Result {
-        self.seal_chunk()?;
-        self.runs.push(Run::new());
-        Ok(())
-    }
-
-    #[inline]
-    fn write(&mut self, key: &[u8], value: &[u8]) -> Result {
-        record::append(&mut self.chunk, [], key, |out| {
-            out.extend_from_slice(value);
-            Ok(())
-        })?;
-        if self.chunk.len() >= self.chunk_bytes { self.seal_chunk() } else { Ok(()) }
-    }
-
-    fn seal_chunk(&mut self) -> Result {
-        if let (false, Some(run)) = (self.chunk.is_empty(), self.runs.last_mut()) {
-            let chunk = Block::seal(std::slice::from_ref(&self.chunk), self.store)?;
-            self.spilled += chunk.spilled();
-            run.push_back(chunk);
-            self.chunk.clear();
-        }
-        Ok(())
-    }
-}
-
-/// The next record of a run. The greatest head is the one to write next.
+#[derive(Default)]
 struct Head {
     rest: Run,
     chunk: Vec<u8>,
-    span: Span,
-    turn: usize,
+    record: Range<usize>,
+    key: Range<usize>,
 }
 
-impl Head {
-    fn open(run: Run, turn: usize) -> Result<Option<Head>> {
-        let span = Span { key_start: 0, key_length: 0, value_length: 0 };
-        let mut head = Head { rest: run, chunk: Vec::new(), span, turn };
-        Ok(head.advance()?.then_some(head))
+impl Merge {
+    pub fn new(runs: impl Iterator<Item = Run>, skip: usize) -> Result<Merge> {
+        let heads: Vec<Head> = runs.map(|rest| Head { rest, ..Head::default() }).collect();
+        let count = heads.len();
+        let (mut merge, mut winners) =
+            (Merge { heads, tree: vec![ENDED; count.max(1)], skip }, vec![ENDED; 2 * count.max(1)]);
+        for run in 0..count {
+            winners[count + run] = merge.advance(run)?;
+        }
+        for node in (1..count).rev() {
+            (winners[node], merge.tree[node]) = merge.play(winners[2 * node], winners[2 * node + 1]);
+        }
+        merge.tree[0] = winners[1];
+        Ok(merge)
     }
 
-    #[inline]
-    fn advance(&mut self) -> Result<bool> {
-        let mut start = self.span.end();
-        if start == self.chunk.len() {
-            let Some(next) = self.rest.pop_front() else { return Ok(false) };
-            self.chunk.clear();
-            read_chunk(&next, &mut self.chunk)?;
+    pub fn is_done(&self) -> bool {
+        self.tree[0] == ENDED
+    }
+
+    /// Appends records to `out` until it has `bytes`, or none is left.
+    pub fn fill(&mut self, out: &mut Vec<u8>, bytes: usize) -> Result {
+        while out.len() < bytes && !self.is_done() {
+            let run = usize::from(self.tree[0] as u16);
+            out.extend_from_slice(&self.heads[run].chunk[self.heads[run].record.clone()]);
+            let (mut winner, mut node) = (self.advance(run)?, (self.heads.len() + run) / 2);
+            while node > 0 {
+                (winner, self.tree[node]) = self.play(winner, self.tree[node]);
+                node /= 2;
+            }
+            self.tree[0] = winner;
+        }
+        Ok(())
+    }
+
+    /// The winner and the loser.
+    #[inline(always)]
+    fn play(&self, a: Entrant, b: Entrant) -> (Entrant, Entrant) {
+        let key = |entrant: Entrant| {
+            let head = &self.heads[usize::from(entrant as u16)];
+            &head.chunk[head.key.clone()]
+        };
+        let is_tie = ((a ^ b) >> 16 == 0) & ((a >> 16) as u8 == LONG);
+        select_unpredictable(if is_tie { (key(a), a) < (key(b), b) } else { a < b }, (a, b), (b, a))
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, run: usize) -> Result<Entrant> {
+        let head = &mut self.heads[run];
+        let mut start = head.record.end;
+        if start == head.chunk.len() {
+            let Some(next) = head.rest.pop_front() else { return Ok(ENDED) };
+            head.chunk.clear();
+            next.read(&mut head.chunk)?;
             start = 0;
         }
-        self.span = Span::at(&self.chunk, start);
-        Ok(true)
+        let span = Span::at(&head.chunk, start);
+        head.record = start..span.end();
+        head.key = span.key_start as usize + self.skip..(span.key_start + span.key_length) as usize;
+        prefetch(head.chunk.as_ptr().wrapping_add(span.end() + 64));
+
+        let key = &head.chunk[head.key.clone()];
+        let [high, low] =
+            [key, key.get(8..).unwrap_or_default()].map(|half| u128::from(first_eight(half).swap_bytes()));
+        Ok((high << 64 | low) & !0xff_ffff | (key.len().min(LONG.into()) << 16 | run) as u128)
     }
 }
-
-impl Ord for Head {
-    #[inline]
-    fn cmp(&self, other: &Head) -> Ordering {
-        (other.span.key(&other.chunk), other.turn).cmp(&(self.span.key(&self.chunk), self.turn))
-    }
-}
-
-impl PartialOrd for Head {
-    #[inline]
-    fn partial_cmp(&self, other: &Head) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Head {
-    fn eq(&self, other: &Head) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Head {}

@@ -3,7 +3,8 @@
 //! A [`Layout`] gives every key a bucket, so that buckets are in key order and a part is a range of them. Writers
 //! scatter unsorted records into buckets and seal them as [`Block`]s, which the [`Store`] keeps in memory or, past its
 //! budget, in scratch files. A reducer gathers a bucket from every block, sorts it while it is in cache, and streams its
-//! groups. A bucket too large for that is sorted in runs, which are merged.
+//! groups. A bucket too large for that is sorted in runs, which are merged. Where the layout foresees that,
+//! the writers make the runs.
 
 mod block;
 mod combine;
@@ -11,9 +12,11 @@ mod groups;
 mod index;
 mod layout;
 mod merge;
+mod page;
 mod pages;
 mod reader;
 mod record;
+mod runs;
 mod sample;
 mod shelf;
 mod sort;

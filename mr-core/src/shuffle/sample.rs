@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::scan::first_eight;
+
 /// Any byte string can be a cut, so a long group is shortened.
 const MAX_KEY: usize = 256;
 
@@ -37,14 +39,16 @@ impl Sample {
 
     /// The keys that cut `samples` into `ranges` equal shares: one fewer than that, or none if they are empty.
     pub(super) fn quantiles(samples: &[Sample], ranges: u32) -> Vec<&[u8]> {
-        let mut keys: Vec<(&[u8], f64)> = Vec::new();
+        // One thread does this for the whole job, so a number spares it most looks at the keys.
+        let mut keys: Vec<(u64, &[u8], f64)> = Vec::new();
         for sample in samples {
-            keys.extend(sample.keys.iter().map(|key| (&key[..], sample.scale * sample.stride as f64)));
+            let weight = sample.scale * sample.stride as f64;
+            keys.extend(sample.keys.iter().map(|key| (first_eight(key).swap_bytes(), &key[..], weight)));
         }
-        keys.sort_by_key(|&(key, _)| key);
-        let share = keys.iter().map(|(_, weight)| weight).sum::<f64>() / f64::from(ranges);
+        keys.sort_by_key(|&(start, key, _)| (start, key));
+        let share = keys.iter().map(|(.., weight)| weight).sum::<f64>() / f64::from(ranges);
         let (mut quantiles, mut passed) = (Vec::new(), 0.0);
-        for (key, weight) in keys {
+        for (_, key, weight) in keys {
             passed += weight;
             while quantiles.len() + 1 < ranges as usize && share * ((quantiles.len() + 1) as f64) < passed {
                 quantiles.push(key);

@@ -39,7 +39,7 @@ impl Shelf {
         Ok(Shelf { file: File::create(path).context(CANNOT_WRITE)?, checksums: vec![Hasher::new(); buckets] })
     }
 
-    pub fn append(&mut self, buckets: &[Vec<u8>]) -> Result {
+    pub fn append(&mut self, buckets: &[&[u8]]) -> Result {
         let mut entries = index::of(buckets)?;
         let bytes = index::encode_summing(&mut entries, buckets);
         for (total, bucket) in self.checksums.iter_mut().zip(entries.windows(2)).filter(|(_, at)| index::length(at) > 0)
@@ -47,8 +47,8 @@ impl Shelf {
             total.combine(&Hasher::new_with_initial_len(!bucket[0].checksum, index::length(bucket) as u64));
         }
         let header = [FORMAT, buckets.len() as u32, index::length(&entries) as u32].map(u32::to_le_bytes).concat();
-        let pieces = [&header, &bytes].into_iter().chain(buckets).filter(|piece| !piece.is_empty());
-        write_all(&self.file, &mut pieces.map(|piece| IoSlice::new(piece)).collect::<Vec<_>>()).context(CANNOT_WRITE)
+        let pieces = [&header[..], &bytes].into_iter().chain(buckets.iter().copied()).filter(|piece| !piece.is_empty());
+        write_all(&self.file, &mut pieces.map(IoSlice::new).collect::<Vec<_>>()).context(CANNOT_WRITE)
     }
 
     /// Ends the file, and returns a digest of its records.
@@ -98,7 +98,7 @@ mod tests {
 
     fn write(path: &Path, blocks: &[[&str; 3]]) -> u64 {
         let mut shelf = Shelf::create(path, 3).unwrap();
-        blocks.iter().for_each(|block| shelf.append(&block.map(Vec::from)).unwrap());
+        blocks.iter().for_each(|block| shelf.append(&block.map(str::as_bytes)).unwrap());
         shelf.finish().unwrap()
     }
 

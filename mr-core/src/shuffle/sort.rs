@@ -80,9 +80,37 @@ impl Batch {
         }
     }
 
+    pub(super) fn is_sorted(&self) -> bool {
+        (0..self.len()).map(|rank| self.get(rank).0).is_sorted()
+    }
+
+    /// Appends records to `out` from `rank` on, until it has `bytes` or none is left. Returns the next rank.
+    pub(super) fn copy(&self, mut rank: usize, bytes: usize, out: &mut Vec<u8>) -> usize {
+        while rank < self.len() && out.len() < bytes {
+            // A record starts where the one that was added before it ends.
+            let position = (self.order[rank] & self.position_mask) as usize;
+            let start = position.checked_sub(1).map_or(0, |before| self.spans[before].end());
+            self.prefetch(rank + 8);
+            out.extend_from_slice(&self.bytes[start..self.spans[position].end()]);
+            rank += 1;
+        }
+        rank
+    }
+
+    /// Cuts its bytes between records, into stretches of about `bytes`.
+    pub(super) fn stretches(&self, bytes: usize) -> impl Iterator<Item = Range<usize>> {
+        let mut start = 0;
+        std::iter::from_fn(move || {
+            let last =
+                self.spans.get(self.spans.partition_point(|span| span.end() < start + bytes)).or(self.spans.last())?;
+            Some(std::mem::replace(&mut start, last.end())..last.end()).filter(|stretch| !stretch.is_empty())
+        })
+    }
+
     /// Orders the records as they lie.
     pub(super) fn keep_order(&mut self) {
         self.index();
+        self.order.clear();
         self.order.extend(0..self.spans.len() as u64);
         self.position_mask = self.spans.len().next_power_of_two() as u64 - 1;
     }
@@ -90,6 +118,9 @@ impl Batch {
     /// Orders the records by key, and equal keys as they lie.
     pub fn sort(&mut self) {
         self.keep_order();
+        if self.is_sorted() {
+            return;
+        }
         // Eight bytes can then be loaded from anywhere in a key.
         self.bytes.extend_from_slice(&[0; 8]);
         let keys = Keys { bytes: &self.bytes, spans: &self.spans, position_mask: self.position_mask };
@@ -158,7 +189,13 @@ impl Keys<'_> {
             return entries.sort_unstable_by_key(|&entry| (self.span(entry).key_length, entry & mask));
         };
         entries.iter_mut().for_each(|entry| *entry = self.window(*entry, depth) & !mask | *entry & mask);
-        entries.sort_unstable();
+        // The entries are in the order of their positions, which a stable sort can keep as it sets a hot key aside.
+        let probe = |eighths: usize| entries[entries.len() * eighths / 8] & !mask;
+        if entries.len() > 64 && (probe(1) == probe(4) || probe(4) == probe(7) || probe(1) == probe(7)) {
+            entries.sort_by_key(|entry| entry & !mask);
+        } else {
+            entries.sort_unstable();
+        }
         let mut start = range.start;
         for tied in entries.chunk_by(|a, b| (a ^ b) & !mask == 0) {
             if tied.len() > 1 {

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 
+use super::page::PAGE_BYTES;
 use crate::Result;
 
 /// Enough that threads seldom wait for one, and few enough for a low descriptor limit.
@@ -18,6 +19,8 @@ const SCRATCH_FILES: usize = 8;
 /// Where the blocks of one process are kept. Its scratch files have no names, so they vanish however the process ends.
 pub struct Store {
     free: Arc<AtomicUsize>,
+    /// How many pages may keep their memory between two blocks.
+    pub(super) spare_pages: usize,
     folder: PathBuf,
     files: [Mutex<Option<Arc<File>>>; SCRATCH_FILES],
     next_file: AtomicUsize,
@@ -26,7 +29,9 @@ pub struct Store {
 impl Store {
     /// A store that holds `memory` bytes, and spills the rest under `folder`.
     pub fn new(memory: usize, folder: PathBuf) -> Store {
-        Store { free: Arc::new(memory.into()), folder, files: Default::default(), next_file: 0.into() }
+        let spare_pages = (memory / 16 / PAGE_BYTES).min(32);
+        let free = Arc::new((memory - spare_pages * PAGE_BYTES).into());
+        Store { free, spare_pages, folder, files: Default::default(), next_file: 0.into() }
     }
 
     /// Takes `bytes` of the budget, if it has them.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 
 use super::shelf::Shelf;
-use super::{Block, Layout, Order, Sample, Store, record};
+use super::{Batch, Block, Layout, Order, Sample, Store, record};
 use crate::counters::Tally;
 use crate::scan::prefetch;
 use crate::task::{Destination, Report};
@@ -15,6 +15,8 @@ use crate::{Counter, DatasetId, Result};
 
 /// Reducers read a block a bucket at a time, so it should have about this much for each.
 const SLICE_BYTES: usize = 16 << 10;
+/// How much a writer sorts at once, if it does.
+const RUN_BYTES: usize = 16 << 20;
 
 pub(crate) struct Writer {
     key: Vec<u8>,
@@ -29,10 +31,12 @@ enum Route {
 
 struct Buckets {
     layout: Arc<Layout>,
-    store: Arc<Store>,
     open: Vec<Vec<u8>>,
     open_bytes: usize,
     block_bytes: usize,
+    /// Sorts each bucket before it is sealed, if the layout asks for runs.
+    sorter: Option<Batch>,
+    store: Arc<Store>,
     sealed: Vec<Block>,
     /// On a worker, blocks go here instead.
     shelf: Option<Shelf>,
@@ -48,11 +52,15 @@ impl Writer {
                 let buckets = layout.buckets() as usize;
                 Route::Buckets(Buckets {
                     layout: layout.clone(),
-                    store: store.clone(),
                     open: vec![Vec::new(); buckets],
                     open_bytes: 0,
-                    // Buffers grow by doubling, so they can take twice what they hold.
-                    block_bytes: (buckets * SLICE_BYTES).max(1 << 20).min(memory / 2),
+                    // Buffers grow by doubling, so they can take twice what they hold, and sorting takes more.
+                    block_bytes: match layout.is_in_runs {
+                        true => RUN_BYTES.min(memory / 8),
+                        false => (buckets * SLICE_BYTES).max(1 << 20).min(memory / 2),
+                    },
+                    sorter: layout.is_in_runs.then(Batch::default),
+                    store: store.clone(),
                     sealed: Vec::new(),
                     shelf: shelf.map(|path| Shelf::create(&path, buckets)).transpose()?,
                     records: 0,
@@ -153,9 +161,19 @@ impl Buckets {
 
     #[cold]
     fn seal(&mut self) -> Result {
+        if let Some(sorter) = &mut self.sorter {
+            for open in &mut self.open {
+                sorter.clear();
+                std::mem::swap(open, &mut sorter.bytes);
+                sorter.sort();
+                open.reserve_exact(sorter.bytes.len());
+                sorter.copy(0, usize::MAX, open);
+            }
+        }
+        let buckets = Vec::from_iter(self.open.iter().map(Vec::as_slice));
         match &mut self.shelf {
-            Some(shelf) => shelf.append(&self.open)?,
-            None => self.sealed.push(Block::seal(&self.open, &self.store)?),
+            Some(shelf) => shelf.append(&buckets)?,
+            None => self.sealed.push(Block::seal(&buckets, &self.store)?),
         }
         self.sealed_bytes += std::mem::take(&mut self.open_bytes) as u64;
         // Sorted input fills different buckets each time, and their buffers must not pile up.

@@ -1,15 +1,17 @@
 //! One attempt at one task, as its mapper or reducer sees it.
 
+mod monitor;
 mod panic;
 mod spec;
 
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use anyhow::{Context, ensure};
 
+pub use monitor::Monitor;
+pub(crate) use monitor::Stopped;
 pub use panic::catch_panic;
 pub use spec::{Destination, Failure, FileDestination, JobSpec, Lost, Report, StageSpec, TaskInput, TaskSpec};
 
@@ -38,46 +40,41 @@ pub struct Environment {
     pub shipped: PathBuf,
 }
 
-/// Lets another thread watch an attempt, and stop it.
-#[derive(Default)]
-pub struct Monitor {
-    progress: AtomicU32,
-    beats: AtomicU64,
-    cancelled: AtomicBool,
-}
-
-impl Monitor {
-    /// How much of its input the attempt has read, from 0 to 1.
-    pub fn progress(&self) -> f32 {
-        f32::from_bits(self.progress.load(Ordering::Relaxed))
-    }
-
-    /// A number that grows as long as the attempt gets anywhere.
-    pub fn beats(&self) -> u64 {
-        self.beats.load(Ordering::Relaxed)
-    }
-
-    /// Cheap enough for every record, since it takes no lock on the bus.
-    #[inline(always)]
-    pub(crate) fn pulse(&self) {
-        self.beats.store(self.beats() + 1, Ordering::Relaxed);
-    }
-
-    /// Shows that the attempt is getting somewhere, and fails if it was cancelled.
-    #[inline(always)]
-    pub fn beat(&self) -> Result {
-        self.pulse();
-        ensure!(!self.cancelled.load(Ordering::Relaxed), "the task was cancelled");
-        Ok(())
-    }
-
-    /// Makes the attempt fail when it next reads.
-    pub fn cancel(&self) {
-        self.cancelled.store(true, Ordering::Relaxed);
-    }
-}
-
 /// A running task: its counters, its output files, and what it knows of itself.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// const LONG: Counter = Counter::new("Lines", "long");
+///
+/// struct SetLongAside;
+///
+/// impl Mapper for SetLongAside {
+///     type In = Vec<u8>;
+///     type Key = Vec<u8>;
+///     type Value = ();
+///
+///     fn map(&mut self, line: &[u8], out: &mut impl Emit<Vec<u8>, ()>) -> Result {
+///         if line.len() < 5 {
+///             return out.emit(line, ());
+///         }
+///         out.task().count(LONG, 1);
+///         out.task().side("long")?.write([line, b"\n"])
+///     }
+///
+///     fn cleanup(&mut self, out: &mut impl Emit<Vec<u8>, ()>) -> Result {
+///         let task = out.task();
+///         let mut file = task.create(&format!("done/{}", task.index()))?;
+///         file.write([b"yes"])?;
+///         task.close(file)
+///     }
+/// }
+///
+/// let outcome = test::map(SetLongAside, [&b"be"[..], b"question"])?;
+/// assert_eq!(outcome.counters.get(LONG), 1);
+/// assert_eq!(outcome.files["long/part-m-00000"], b"question\n");
+/// assert_eq!(outcome.files["done/0"], b"yes");
+/// # Result::Ok(())
+/// ```
 pub struct Task {
     environment: Arc<Environment>,
     monitor: Arc<Monitor>,
@@ -139,12 +136,22 @@ impl Task {
         })
     }
 
-    /// A map that belongs to no job, for the driver and for unit tests.
-    pub(crate) fn alone(environment: Environment, files: FileDestination) -> Result<Task> {
+    /// A task that belongs to no job and writes no files, for the driver and for unit tests.
+    pub(crate) fn alone(
+        environment: Environment,
+        input: TaskInput,
+        outputs: Vec<(DatasetId, Destination)>,
+    ) -> Result<Task> {
         let job = Arc::new(JobSpec { name: String::new(), parameters: Vec::new(), serial: 0, reducers: None });
-        let stage = Arc::new(StageSpec { job, index: 0, inputs: Vec::new(), outputs: Vec::new(), files, width: 0 });
-        let spec = TaskSpec { stage, index: 0, attempt: 0, input: TaskInput::Split(Vec::new()) };
-        Task::new(&spec, environment.into(), Arc::default())
+        let stage = Arc::new(StageSpec {
+            job,
+            index: 0,
+            inputs: Vec::new(),
+            outputs,
+            files: FileDestination::Dropped,
+            width: 0,
+        });
+        Task::new(&TaskSpec { stage, index: 0, attempt: 0, input }, environment.into(), Arc::default())
     }
 
     /// Adds to a counter.
@@ -273,7 +280,7 @@ impl Task {
     /// Says how much of the input has been read, from 0 to 1, and fails if the task was cancelled. A source calls it
     /// every megabyte or so.
     pub fn advance(&self, progress: f32) -> Result {
-        self.monitor.progress.store(progress.to_bits(), Ordering::Relaxed);
+        self.monitor.set_progress(progress);
         self.beat()
     }
 

@@ -25,6 +25,15 @@ pub trait Lend: 'static {
 pub type Ref<'a, T> = <T as Lend>::Ref<'a>;
 
 /// A type that can outlive the record that it came in, as a combiner's running total does.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// # use mr_api::types::{Own, Ref};
+/// let lent: Ref<'_, (String, u64)> = ("be", 2);
+/// let kept = <(String, u64)>::own(lent);
+/// assert_eq!(kept.lend(), lent);
+/// # Result::Ok(())
+/// ```
 pub trait Own: Lend + Sized {
     /// Copies a lent value.
     fn own(value: Self::Ref<'_>) -> Self;

@@ -30,6 +30,29 @@ pub fn from_wire<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 /// Makes any serde type a value or a key: name `Serde<Order>` in the job, and emit and receive plain `Order`s.
 ///
 /// As a key it groups equal encodings, in an order that is fixed but is not the type's own.
+///
+/// ```
+/// # use mr_api::{prelude::*, test};
+/// #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// struct Order {
+///     items: Vec<String>,
+/// }
+///
+/// struct Parse;
+///
+/// impl Mapper for Parse {
+///     type In = String;
+///     type Key = ();
+///     type Value = Serde<Order>;
+///
+///     fn map(&mut self, line: &str, out: &mut impl Emit<(), Serde<Order>>) -> Result {
+///         out.emit((), Order { items: line.split(',').map(String::from).collect() })
+///     }
+/// }
+///
+/// assert_eq!(test::map(Parse, ["tea,milk"])?.records[0].1.0.items, ["tea", "milk"]);
+/// # Result::Ok(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Serde<T>(pub T);
 

@@ -208,6 +208,7 @@ fn files_as_people_save_them_load_alike_and_bad_rows_are_placed() {
         export("name;country\nOslo;NO\n", "--table towns --header yes --columns name,land").succeeds();
         assert_eq!(server.rows(here, "towns"), ["Oslo\tNO"]);
         export("Land,NO\nOslo,NO\n", "--table towns --header no").exits(0, &["Loaded 2 rows"]);
+        export("zip,where\n0150,NO\n3001,CH\n", "--table towns").fails(&["--header", "zip,where"]);
         export("Oslo,NO\nBern,CH\n", "--table fresh").fails(&["--header"]);
         export("Oslo,NO\nBern,CH\n", "--table fresh --header no").exits(0, &["Loaded 2 rows"]);
     });

@@ -1,0 +1,137 @@
+//! Sorts a bucket that is too large to sort at once: it becomes sorted runs, which are merged as they are read.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::Store;
+use super::block::Slice;
+use super::merge::{Merge, Run};
+use super::sort::Batch;
+use crate::Result;
+
+/// A sorted slice that is shorter than this is not worth a run of its own.
+const MIN_RUN_BYTES: usize = 32 << 10;
+const MAX_FAN_IN: usize = 1024;
+
+/// The runs of one bucket, in input order.
+pub(super) struct Runs {
+    store: Arc<Store>,
+    /// How much of a run is read at a time, and how many runs are merged at once.
+    chunk_bytes: usize,
+    fan_in: usize,
+    runs: Vec<Run>,
+    last_key: Vec<u8>,
+    /// What all keys start with.
+    common: Vec<u8>,
+    pub spilled: u64,
+}
+
+impl Runs {
+    pub fn new(store: Arc<Store>, memory: usize) -> Runs {
+        let chunk_bytes = (memory / 128).clamp(1 << 10, 64 << 10);
+        let fan_in = (memory / chunk_bytes).clamp(2, MAX_FAN_IN);
+        Runs { store, chunk_bytes, fan_in, runs: Vec::new(), last_key: Vec::new(), common: Vec::new(), spilled: 0 }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    /// Takes `slice` as it lies, if its records, which are `batch`, are in order. Those of a hot key are, and so are
+    /// those of sorted input, and the runs that writers make.
+    pub fn adopt(&mut self, slice: &Slice, batch: &Batch) -> bool {
+        let is_taken = (slice.len() >= MIN_RUN_BYTES || self.is_continued_by(batch)) && batch.is_sorted();
+        if is_taken {
+            let chunks = batch.stretches(self.chunk_bytes).map(|range| slice.part(range, &batch.bytes));
+            self.run_for(batch).extend(chunks);
+        }
+        is_taken
+    }
+
+    /// Adds a copy of a sorted batch.
+    pub fn add(&mut self, batch: &Batch) -> Result {
+        let (mut rank, mut chunk, mut chunks) = (0, Vec::new(), Run::new());
+        while rank < batch.len() {
+            chunk.clear();
+            rank = batch.copy(rank, self.chunk_bytes, &mut chunk);
+            chunks.push_back(self.seal(&chunk)?);
+        }
+        if rank > 0 {
+            self.run_for(batch).append(&mut chunks);
+        }
+        Ok(())
+    }
+
+    fn is_continued_by(&self, batch: &Batch) -> bool {
+        !self.runs.is_empty() && batch.get(0).0 >= &self.last_key[..]
+    }
+
+    /// The run that a sorted batch goes to: the last, if it can.
+    fn run_for(&mut self, batch: &Batch) -> &mut Run {
+        let (first, last) = (batch.get(0).0, batch.get(batch.len() - 1).0);
+        if self.runs.is_empty() {
+            self.common = first.into();
+        }
+        for key in [first, last] {
+            self.common.truncate(self.common.iter().zip(key).take_while(|(a, b)| a == b).count());
+        }
+        if !self.is_continued_by(batch) {
+            self.runs.push(Run::new());
+        }
+        last.clone_into(&mut self.last_key);
+        self.runs.last_mut().expect("there is one now")
+    }
+
+    fn seal(&mut self, chunk: &[u8]) -> Result<Slice> {
+        Slice::seal(chunk, &self.store).inspect(|slice| self.spilled += slice.block.spilled())
+    }
+
+    /// Merges neighbours until few enough runs are left to be merged on the way out.
+    pub fn finish(mut self, check_cancelled: impl Fn() -> Result) -> Result<Merged> {
+        let mut chunk = Vec::new();
+        while self.runs.len() > self.fan_in {
+            let mut rest = std::mem::take(&mut self.runs).into_iter();
+            while rest.len() > 0 {
+                let (mut merge, mut run) =
+                    (Merge::new(rest.by_ref().take(self.fan_in), self.common.len())?, Run::new());
+                while !merge.is_done() {
+                    check_cancelled()?;
+                    chunk.clear();
+                    merge.fill(&mut chunk, self.chunk_bytes)?;
+                    run.push_back(self.seal(&chunk)?);
+                }
+                self.runs.push(run);
+            }
+        }
+        let chunks = if self.runs.len() == 1 { self.runs.remove(0) } else { Run::new() };
+        Ok(Merged { merge: Merge::new(self.runs.drain(..), self.common.len())?, chunks, forgotten: 0, runs: self })
+    }
+}
+
+/// The bucket in key order, as numbered chunks. Those of the current group are kept, since a reducer may rewind.
+pub(super) struct Merged {
+    pub runs: Runs,
+    merge: Merge,
+    chunks: VecDeque<Slice>,
+    forgotten: usize,
+}
+
+impl Merged {
+    pub fn has(&self, number: usize) -> bool {
+        number < self.forgotten + self.chunks.len() || !self.merge.is_done()
+    }
+
+    /// Fills `out` with a chunk that is kept, or with the next one.
+    pub fn read(&mut self, number: usize, out: &mut Vec<u8>) -> Result {
+        if let Some(chunk) = self.chunks.get(number - self.forgotten) {
+            return chunk.read(out);
+        }
+        self.merge.fill(out, self.runs.chunk_bytes)?;
+        self.runs.seal(out).map(|chunk| self.chunks.push_back(chunk))
+    }
+
+    pub fn forget_before(&mut self, number: usize) {
+        self.chunks.drain(..number - self.forgotten);
+        self.forgotten = number;
+    }
+}
