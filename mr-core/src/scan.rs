@@ -126,6 +126,12 @@ pub(crate) fn first_eight(bytes: &[u8]) -> u64 {
     }
 }
 
+/// The first sixteen bytes, padded with zeros, as a number that is ordered as they are.
+#[inline(always)]
+pub(crate) fn first_sixteen(bytes: &[u8]) -> u128 {
+    (u128::from(first_eight(bytes)) | u128::from(first_eight(bytes.get(8..).unwrap_or_default())) << 64).swap_bytes()
+}
+
 /// As the slice method, without a call to `memcmp` for the short prefixes that most keys have.
 #[inline(always)]
 pub(crate) fn starts_with(bytes: &[u8], prefix: &[u8]) -> bool {

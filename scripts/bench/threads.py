@@ -3,6 +3,7 @@
 
 import os
 import shutil
+import statistics
 import subprocess
 import tempfile
 import time
@@ -36,8 +37,10 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir=args.scratch) as folder:
         for job in args.jobs:
             source, out = race.generated(job, args), Path(folder, "out")
-            share = serial_share(race.command("mr", job, source, out, args.mr, "--threads 64"))
-            shutil.rmtree(out)
+            shares = []
+            for _ in range(args.runs):
+                shares.append(serial_share(race.command("mr", job, source, out, args.mr, "--threads 64")))
+                shutil.rmtree(out)
             seconds, peak = race.run(race.command("mr", job, source, out, args.mr, "--threads 64 --memory 1G"))
             shutil.rmtree(out)
-            print(f"{job:15} on one thread {share:5.1%}   with --memory 1G {seconds:5.1f} s {peak:5} MiB", flush=True)
+            print(f"{job:15} on one thread {statistics.median(shares):5.1%} ({min(shares):.1%}-{max(shares):.1%})   with --memory 1G {seconds:5.1f} s {peak:5} MiB", flush=True)

@@ -33,6 +33,9 @@ def main(args: argparse.Namespace, here: Path) -> None:
         race.run([args.mr, "fs", "-rm", "-r", "/out"])
 
     for label, job, source, more in shapes.cases(args):
+        if label == "100,000 files":  # The NameNode takes many minutes to create them all.
+            label, source = "10,000 files", source / "1????"
+            race.run([args.mr, "fs", "-mkdir", "/in"])
         race.run([args.mr, "fs", "-put", str(source), "/in"])
         commands = {
             "mr": race.command("mr", job, "/in", "/out", args.mr, more),
@@ -42,7 +45,8 @@ def main(args: argparse.Namespace, here: Path) -> None:
             # Its date-split takes the usual input alone.
             "hadoop": [*hadoop, job, "/in", "/out"] if job != "id-merge" and label not in ["dotted dates", "quoted CSV"] else [],
         }
-        race.race(label, {engine: commands[engine] for engine in args.engines}, args.runs, digest, clear)
+        engines = [engine for engine in args.engines if label == job or engine not in ["jar", "streaming"]]
+        race.race(label, {engine: commands[engine] for engine in engines}, args.runs, digest, clear)
         race.run([args.mr, "fs", "-rm", "-r", "/in"])
 
 

@@ -127,7 +127,8 @@ fn a_wayward_script_causes_no_hang_and_no_stray_process() {
     assert_eq!(here.parts("out"), "499999\t\n500001\t\n");
     wait_until("no script is left", || !is_asleep());
 
-    let mut killed = Background::start(here.command("streaming -input in -output other -mapper").arg(&sleep));
+    let busy = format!("sh -c 'read line; {sleep}'");
+    let mut killed = Background::start(here.command("streaming -input in -output other -mapper").arg(busy));
     wait_until("the script runs", is_asleep);
     killed.kill();
     wait_until("no script is left", || !is_asleep());
@@ -166,4 +167,36 @@ fn a_link_named_hadoop_takes_its_commands() {
     assert_eq!(here.shell("./hadoop fs -cat 'copy/part-*'").succeeds().stdout, "a\t1\nb\t1\n");
     assert_eq!(data(here.tree("counts")).len(), 1);
     here.shell("./hadoop jar mine.jar Main").exits(255, &["mine.jar is Java code"]);
+}
+
+#[test]
+fn runs_that_maps_sort_keep_ties_in_input_order() {
+    let (cluster, mut rng) = (Cluster::new(2), Rng::with_seed(1));
+    let mut lines = Vec::from_iter((0..300_000).map(|line| format!("https://a/{:020}\t{line:040}\n", rng.u32(..9000))));
+    let here = cluster.here.write("in", lines.concat());
+    lines.sort_by(|a, b| a[..30].cmp(&b[..30]));
+    for options in ["", "--memory 1M", "--master @state/join"] {
+        stream(here, &format!("-mapper cat -reducer cat {options}")).succeeds();
+        assert!(here.parts("out") == lines.concat(), "{options}");
+    }
+    stream(here, "-mapper cat -numReduceTasks 2").succeeds();
+    let mut parts = Vec::from_iter(here.parts("out").lines().map(|line| format!("{line}\n")));
+    assert_eq!(parts.windows(2).filter(|pair| pair[0] > pair[1]).count(), 1);
+    parts.sort();
+    assert!(parts == lines);
+}
+
+#[test]
+fn a_shipped_file_stays_as_it_was_when_the_run_started() {
+    let mut cluster = Cluster::new(0);
+    cluster.here.write("in", "x\n").write("note", "old\n");
+    let mut command = cluster.command("streaming -files note -input in -output out -reducer NONE -mapper");
+    let mut driver = Background::start(command.arg("cat note"));
+    driver.wait_for("no workers");
+    cluster.here.write("note", "new\n");
+    cluster.restart_master();
+    cluster.master.wait_for("Resuming");
+    cluster.add_worker();
+    driver.finish().succeeds();
+    assert_eq!(cluster.here.parts("out").lines().next(), Some("old\t"));
 }

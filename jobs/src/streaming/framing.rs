@@ -72,11 +72,11 @@ impl Framing {
     pub fn take<'b>(&self, bytes: &mut &'b [u8], has_ended: bool) -> Result<Option<[Datum<'b>; 2]>> {
         let mut rest = *bytes;
         let pair = match self {
-            Framing::Text(separator, fields) => take_line(&mut rest, has_ended).map(|line| {
-                let cut = nth_separator(line, separator, fields - 1);
-                cut.map_or([line, &[]], |at| [&line[..at], &line[at + separator.len()..]])
-                    .map(|side| (Class::Text, side))
-            }),
+            Framing::Text(separator, fields) => {
+                let Some(line) = take_line(&mut rest, has_ended) else { return Ok(None) };
+                let at = nth_separator(line, separator, fields - 1).unwrap_or(line.len());
+                Some([(Class::Text, &line[..at]), (Class::Text, line.get(at + separator.len()..).unwrap_or_default())])
+            }
             Framing::KeyOnly => take_line(&mut rest, has_ended).map(|line| [(Class::Text, line), (Class::Null, &[])]),
             Framing::Raw => {
                 let mut side = || {

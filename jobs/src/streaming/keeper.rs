@@ -19,6 +19,7 @@ static KEEPER: Mutex<(Option<ChildStdin>, BTreeSet<u32>)> = Mutex::new((None, BT
 pub struct Group(u32);
 
 impl Group {
+    /// The keeper hears of the command before that gets any input.
     pub fn spawn(command: &mut Command) -> Result<(Child, Group)> {
         let child = command.process_group(0).spawn();
         let child = child.with_context(|| format!("cannot start {}", command.get_program().display()))?;

@@ -128,10 +128,6 @@ impl Slice {
         Slice { block: self.block.clone(), index: vec![entry(range.start), entry(range.end)] }
     }
 
-    pub fn len(&self) -> usize {
-        length(&self.index)
-    }
-
     /// Appends its records to `out`.
     pub fn read(&self, out: &mut Vec<u8>) -> Result {
         self.block.read(&self.index, out)

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::block::Slice;
 use super::record::Span;
 use crate::Result;
-use crate::scan::{first_eight, prefetch};
+use crate::scan::{first_sixteen, prefetch};
 
 /// Records in key order, in slices that are read one at a time.
 pub(super) type Run = VecDeque<Slice>;
@@ -96,8 +96,6 @@ impl Merge {
         prefetch(head.chunk.as_ptr().wrapping_add(span.end() + 64));
 
         let key = &head.chunk[head.key.clone()];
-        let [high, low] =
-            [key, key.get(8..).unwrap_or_default()].map(|half| u128::from(first_eight(half).swap_bytes()));
-        Ok((high << 64 | low) & !0xff_ffff | (key.len().min(LONG.into()) << 16 | run) as u128)
+        Ok(first_sixteen(key) & !0xff_ffff | (key.len().min(LONG.into()) << 16 | run) as u128)
     }
 }

@@ -90,15 +90,14 @@ impl Reader {
             let may_be_run =
                 size > RUNS_BYTES.min(self.memory) && self.batch.bytes.is_empty() && index::length(index) > 0;
             block.read(index, &mut self.batch.bytes)?;
-            self.batch.index();
-            if may_be_run {
-                self.batch.keep_order();
-                if runs.adopt(&Slice { block: block.clone(), index: index.into() }, &self.batch) {
-                    task.count(Counter::RECORDS_RECEIVED, self.batch.len() as u64);
-                    task.beat()?;
-                    self.batch.clear();
-                }
+            if may_be_run
+                && let Some(count) = runs.adopt(&Slice { block: block.clone(), index: index.into() }, &self.batch.bytes)
+            {
+                task.count(Counter::RECORDS_RECEIVED, count as u64);
+                task.beat()?;
+                self.batch.clear();
             }
+            self.batch.index();
         }
         sort(&mut self.batch, task)?;
         if !runs.is_empty() {

@@ -4,6 +4,7 @@
 use anyhow::ensure;
 
 use crate::Result;
+use crate::scan::{first_sixteen, prefetch};
 
 const SHORT_HEADER: usize = 4;
 const LONG_HEADER: usize = 12;
@@ -50,6 +51,22 @@ impl Span {
     pub fn end(self) -> usize {
         self.key_start as usize + self.key_length as usize + self.value_length as usize
     }
+}
+
+/// The records in `bytes`, as far as they are in key order.
+#[inline(always)]
+pub(super) fn in_order(bytes: &[u8]) -> impl Iterator<Item = Span> {
+    let mut before = Span { key_start: 0, key_length: 0, value_length: 0 };
+    std::iter::from_fn(move || {
+        let span = (before.end() < bytes.len()).then(|| Span::at(bytes, before.end()))?;
+        prefetch(bytes.as_ptr().wrapping_add(span.end() + 1024));
+        let [a, b] = [std::mem::replace(&mut before, span), span].map(|span| span.key(bytes));
+        first_sixteen(a).cmp(&first_sixteen(b)).then_with(|| a.cmp(b)).is_le().then_some(span)
+    })
+}
+
+pub(super) fn are_in_order(bytes: &[u8]) -> bool {
+    in_order(bytes).last().map_or(0, Span::end) == bytes.len()
 }
 
 /// Appends a record whose key is `salt` and then `key`.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Store;
 use super::block::Slice;
 use super::merge::{Merge, Run};
+use super::record::{self, Span};
 use super::sort::Batch;
 use crate::Result;
 
@@ -37,15 +38,21 @@ impl Runs {
         self.runs.is_empty()
     }
 
-    /// Takes `slice` as it lies, if its records, which are `batch`, are in order. Those of a hot key are, and so are
-    /// those of sorted input, and the runs that writers make.
-    pub fn adopt(&mut self, slice: &Slice, batch: &Batch) -> bool {
-        let is_taken = (slice.len() >= MIN_RUN_BYTES || self.is_continued_by(batch)) && batch.is_sorted();
-        if is_taken {
-            let chunks = batch.stretches(self.chunk_bytes).map(|range| slice.part(range, &batch.bytes));
-            self.run_for(batch).extend(chunks);
+    /// Takes `slice` as it lies if its records, which are `bytes`, are in order, and returns their number. Those of a
+    /// hot key are, and so are those of sorted input, and the runs that writers make.
+    pub fn adopt(&mut self, slice: &Slice, bytes: &[u8]) -> Option<usize> {
+        let first = Span::at(bytes, 0);
+        if bytes.len() < MIN_RUN_BYTES && !self.is_continued_by(first.key(bytes)) {
+            return None;
         }
-        is_taken
+        let (mut chunks, mut start, mut last, mut count) = (Run::new(), 0, first, 0);
+        for span in record::in_order(bytes) {
+            if span.end() - start >= self.chunk_bytes || span.end() == bytes.len() {
+                chunks.push_back(slice.part(std::mem::replace(&mut start, span.end())..span.end(), bytes));
+            }
+            (last, count) = (span, count + 1);
+        }
+        (start == bytes.len()).then(|| self.append(chunks, [first, last].map(|span| span.key(bytes)))).map(|()| count)
     }
 
     /// Adds a copy of a sorted batch.
@@ -57,29 +64,28 @@ impl Runs {
             chunks.push_back(self.seal(&chunk)?);
         }
         if rank > 0 {
-            self.run_for(batch).append(&mut chunks);
+            self.append(chunks, [0, rank - 1].map(|rank| batch.get(rank).0));
         }
         Ok(())
     }
 
-    fn is_continued_by(&self, batch: &Batch) -> bool {
-        !self.runs.is_empty() && batch.get(0).0 >= &self.last_key[..]
+    fn is_continued_by(&self, key: &[u8]) -> bool {
+        !self.runs.is_empty() && key >= &self.last_key[..]
     }
 
-    /// The run that a sorted batch goes to: the last, if it can.
-    fn run_for(&mut self, batch: &Batch) -> &mut Run {
-        let (first, last) = (batch.get(0).0, batch.get(batch.len() - 1).0);
+    /// Adds a run with these first and last keys. It extends the one before if it can, which saves merging them.
+    fn append(&mut self, mut run: Run, [first, last]: [&[u8]; 2]) {
         if self.runs.is_empty() {
             self.common = first.into();
         }
         for key in [first, last] {
             self.common.truncate(self.common.iter().zip(key).take_while(|(a, b)| a == b).count());
         }
-        if !self.is_continued_by(batch) {
-            self.runs.push(Run::new());
+        match (self.is_continued_by(first), self.runs.last_mut()) {
+            (true, Some(before)) => before.append(&mut run),
+            _ => self.runs.push(run),
         }
         last.clone_into(&mut self.last_key);
-        self.runs.last_mut().expect("there is one now")
     }
 
     fn seal(&mut self, chunk: &[u8]) -> Result<Slice> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::scan::first_eight;
+use crate::scan::first_sixteen;
 
 /// Any byte string can be a cut, so a long group is shortened.
 const MAX_KEY: usize = 256;
@@ -40,10 +40,10 @@ impl Sample {
     /// The keys that cut `samples` into `ranges` equal shares: one fewer than that, or none if they are empty.
     pub(super) fn quantiles(samples: &[Sample], ranges: u32) -> Vec<&[u8]> {
         // One thread does this for the whole job, so a number spares it most looks at the keys.
-        let mut keys: Vec<(u64, &[u8], f64)> = Vec::new();
+        let mut keys: Vec<(u128, &[u8], f64)> = Vec::new();
         for sample in samples {
             let weight = sample.scale * sample.stride as f64;
-            keys.extend(sample.keys.iter().map(|key| (first_eight(key).swap_bytes(), &key[..], weight)));
+            keys.extend(sample.keys.iter().map(|key| (first_sixteen(key), &key[..], weight)));
         }
         keys.sort_by_key(|&(start, key, _)| (start, key));
         let share = keys.iter().map(|(.., weight)| weight).sum::<f64>() / f64::from(ranges);

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::record::Span;
+use super::record::{self, Span};
 use crate::scan::prefetch;
 
 /// What a batch takes for each record, beside its bytes.
@@ -26,7 +26,7 @@ impl Batch {
     /// Adds a record.
     #[inline]
     pub fn push(&mut self, key: &[u8], value: impl FnOnce(&mut Vec<u8>) -> crate::Result) -> crate::Result {
-        super::record::append(&mut self.bytes, [], key, value).map(|()| self.index())
+        record::append(&mut self.bytes, [], key, value).map(|()| self.index())
     }
 
     /// Whether no record is in order.
@@ -80,10 +80,6 @@ impl Batch {
         }
     }
 
-    pub(super) fn is_sorted(&self) -> bool {
-        (0..self.len()).map(|rank| self.get(rank).0).is_sorted()
-    }
-
     /// Appends records to `out` from `rank` on, until it has `bytes` or none is left. Returns the next rank.
     pub(super) fn copy(&self, mut rank: usize, bytes: usize, out: &mut Vec<u8>) -> usize {
         while rank < self.len() && out.len() < bytes {
@@ -97,20 +93,9 @@ impl Batch {
         rank
     }
 
-    /// Cuts its bytes between records, into stretches of about `bytes`.
-    pub(super) fn stretches(&self, bytes: usize) -> impl Iterator<Item = Range<usize>> {
-        let mut start = 0;
-        std::iter::from_fn(move || {
-            let last =
-                self.spans.get(self.spans.partition_point(|span| span.end() < start + bytes)).or(self.spans.last())?;
-            Some(std::mem::replace(&mut start, last.end())..last.end()).filter(|stretch| !stretch.is_empty())
-        })
-    }
-
     /// Orders the records as they lie.
     pub(super) fn keep_order(&mut self) {
         self.index();
-        self.order.clear();
         self.order.extend(0..self.spans.len() as u64);
         self.position_mask = self.spans.len().next_power_of_two() as u64 - 1;
     }
@@ -118,7 +103,7 @@ impl Batch {
     /// Orders the records by key, and equal keys as they lie.
     pub fn sort(&mut self) {
         self.keep_order();
-        if self.is_sorted() {
+        if record::are_in_order(&self.bytes) {
             return;
         }
         // Eight bytes can then be loaded from anywhere in a key.
@@ -209,7 +194,6 @@ impl Keys<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::shuffle::record;
     use crate::types::Data;
 
     #[test]

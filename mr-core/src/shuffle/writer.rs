@@ -162,7 +162,7 @@ impl Buckets {
     #[cold]
     fn seal(&mut self) -> Result {
         if let Some(sorter) = &mut self.sorter {
-            for open in &mut self.open {
+            for open in self.open.iter_mut().filter(|open| !record::are_in_order(open)) {
                 sorter.clear();
                 std::mem::swap(open, &mut sorter.bytes);
                 sorter.sort();
