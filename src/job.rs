@@ -1,17 +1,16 @@
 //! `mr job`: the runs on a cluster, in the words of `mapred job`.
 
 use std::fmt::Write;
-use std::time::Duration;
 
-use mr_api::storage::IO;
-use mr_api::{Context, Result, anyhow, ensure};
-use mr_proto::{JoinSource, MasterClient, describe, pb};
+use mr_api::{Context, Result, ensure};
+use mr_proto::{MasterClient, pb};
+
+use crate::master::{Address, ask};
 
 #[derive(clap::Args)]
 pub struct Job {
-    /// The master's join string, or @FILE with it
-    #[arg(long, env = "MR_MASTER", hide_env_values = true, value_name = "JOIN")]
-    master: JoinSource,
+    #[command(flatten)]
+    address: Address,
     #[command(flatten)]
     action: Action,
 }
@@ -38,9 +37,8 @@ struct Action {
 
 impl Job {
     pub fn run(self) -> Result {
-        let join = self.master.read()?;
-        let answer = async { tokio::time::timeout(Duration::from_secs(30), self.action.ask(join.client()?)).await? };
-        let text = IO.block_on(answer).with_context(|| format!("the master at {}", join.master.address))?;
+        let join = self.address.master.read()?;
+        let text = ask(&join, async |master| self.action.ask(master).await)?;
         // A closed pipe only means that the reader has seen enough.
         let _ = std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes());
         Ok(())
@@ -51,7 +49,7 @@ impl Action {
     async fn ask(&self, mut master: MasterClient) -> Result<String> {
         let id = self.status.iter().chain(&self.kill).chain(&self.counter).chain(&self.logs).next();
         let query = pb::Query { id: id.cloned().unwrap_or_default() };
-        let runs = master.list(query).await.map_err(|status| anyhow!(describe(&status)))?.into_inner().runs;
+        let runs = master.list(query).await?.into_inner().runs;
         let Some(id) = id else { return Ok(list(runs, matches!(self.list, Some(Some(_))))) };
         let run = runs.into_iter().find(|run| run.id == *id).with_context(|| format!("it knows no job {id}"))?;
         if self.kill.is_some() {
@@ -62,7 +60,7 @@ impl Action {
                 error: "it was killed by `mr job -kill`".into(),
                 status: None,
             };
-            master.finish(ending).await.map_err(|status| anyhow!(describe(&status)))?;
+            master.finish(ending).await?;
             return Ok(format!("Killed job {id}\n"));
         }
         if let [_, group, name] = &self.counter[..] {

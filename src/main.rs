@@ -6,6 +6,7 @@ mod fs;
 mod hadoop;
 mod jar;
 mod job;
+mod master;
 mod new;
 mod web;
 

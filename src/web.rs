@@ -1,17 +1,15 @@
 //! `mr web`: the way into a master's pages.
 
-use std::time::Duration;
-
-use mr_api::storage::IO;
-use mr_api::{Context, Result, anyhow};
+use mr_api::Result;
 use mr_master::web::{read_token, sign_in_link};
-use mr_proto::{JoinSource, describe, pb};
+use mr_proto::{MasterClient, pb};
+
+use crate::master::{Address, ask};
 
 #[derive(clap::Args)]
 pub struct Web {
-    /// The master's join string, or @FILE with it
-    #[arg(long, env = "MR_MASTER", hide_env_values = true, value_name = "JOIN")]
-    master: JoinSource,
+    #[command(flatten)]
+    address: Address,
     /// Prints a scraper's read-only bearer token instead
     #[arg(long)]
     token: bool,
@@ -19,18 +17,10 @@ pub struct Web {
 
 impl Web {
     pub fn run(self) -> Result {
-        let join = self.master.read()?;
-        let ask = async {
-            tokio::time::timeout(Duration::from_secs(30), join.client()?.pages(pb::Empty {}))
-                .await?
-                .map_err(|status| anyhow!(describe(&status)))
-        };
-        let link = || {
-            IO.block_on(ask)
-                .map(|pages| sign_in_link(&join, &pages.get_ref().url))
-                .with_context(|| format!("the master at {}", join.master.address))
-        };
-        println!("{}", if self.token { read_token(&join) } else { link()? });
+        let join = self.address.master.read()?;
+        let link =
+            async |mut master: MasterClient| Ok(sign_in_link(&join, &master.pages(pb::Empty {}).await?.get_ref().url));
+        println!("{}", if self.token { read_token(&join) } else { ask(&join, link)? });
         Ok(())
     }
 }

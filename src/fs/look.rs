@@ -14,20 +14,10 @@ fn time(item: &Item, zone: jiff::tz::TimeZone, format: &str) -> Result<String> {
 
 fn permissions(mode: u32) -> String {
     let letter = |(bit, letter): (usize, char)| match (mode >> (8 - bit) & 1, bit == 8 && mode & 0o1000 != 0) {
-        (set, true) => {
-            if set == 1 {
-                't'
-            } else {
-                'T'
-            }
-        }
-        (set, false) => {
-            if set == 1 {
-                letter
-            } else {
-                '-'
-            }
-        }
+        (1, true) => 't',
+        (_, true) => 'T',
+        (1, false) => letter,
+        (_, false) => '-',
     };
     "rwxrwxrwx".chars().enumerate().map(letter).collect()
 }

@@ -147,7 +147,7 @@ impl Search {
         }
         let retired = lines.iter().filter(|(kind, _)| *kind == ALIAS).count();
         let numbers = sharers.keys().filter(|(is_id, _)| !is_id).count();
-        if numbers.max((sharers.len() - numbers).saturating_sub(retired)) >= self.rules.threshold {
+        if self.rules.holds(numbers, (sharers.len() - numbers).saturating_sub(retired)) {
             writeln!(text, "This group reaches --threshold, so id-merge holds it instead of merging it.")?;
         }
         Ok(text)

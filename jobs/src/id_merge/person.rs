@@ -90,7 +90,7 @@ impl Person {
             }
             self.rules.numbers(numbers).for_each(|number| self.numbers.push(number));
             if self.numbers.size() > room {
-                if self.numbers.settle() >= self.rules.threshold {
+                if self.rules.holds(self.numbers.settle(), ids) {
                     return Ok((Fate::Held, true));
                 }
                 self.numbers.compact();
@@ -104,7 +104,7 @@ impl Person {
         if ids == 0 {
             ensure!(self.last_id.is_empty(), "the history's aliases of {} lead in a circle", excerpt(&self.last_id));
             fate = Fate::Nobody;
-        } else if self.numbers.settle().max(ids) >= self.rules.threshold {
+        } else if self.rules.holds(self.numbers.settle(), ids) {
             fate = Fate::Held;
         }
         Ok((fate, others || ids > 1 || fate != Fate::Merged))

@@ -75,6 +75,12 @@ impl Rules {
         words(text).filter(|number| !self.is_placeholder(number))
     }
 
+    /// Whether a group with this many distinct numbers and live ids is held, and not merged.
+    #[inline]
+    pub fn holds(&self, numbers: usize, ids: usize) -> bool {
+        numbers.max(ids) >= self.threshold
+    }
+
     pub fn is_oversize(&self, text: &[u8]) -> bool {
         let mut seen = foldhash::HashSet::default();
         let could_be = text.len().div_ceil(2) >= self.threshold;

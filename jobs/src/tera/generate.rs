@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use mr_api::input::Planner;
+use mr_api::input::{Ledger, Planner};
 use mr_api::prelude::*;
 use mr_api::{Context, Source, Splits};
 
@@ -50,7 +50,7 @@ impl Source for Numbers {
     }
 
     fn read(&self, rows: Range<u64>, task: &mut Task, mut each: impl FnMut(u64, &mut Task) -> Result) -> Result {
-        super::count_rows(rows.end - rows.start, task);
+        Ledger::all_used(rows.end - rows.start).close(task);
         rows.clone().try_for_each(|row| {
             task.advance((row - rows.start) as f32 / (rows.end - rows.start) as f32).and_then(|()| each(row, task))
         })

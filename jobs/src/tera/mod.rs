@@ -5,7 +5,7 @@ mod validate;
 
 use std::io::Read;
 
-use mr_api::input::{FileRange, Planner};
+use mr_api::input::{FileRange, Ledger, Planner};
 use mr_api::prelude::*;
 use mr_api::{Context, Source, Splits, ensure};
 
@@ -14,12 +14,6 @@ pub use self::validate::TeraValidate;
 
 const ROW_BYTES: u64 = 100;
 const KEY_BYTES: usize = 10;
-
-/// No row here is ever skipped or rejected.
-fn count_rows(rows: u64, task: &mut Task) {
-    task.count(Counter::ROWS_READ, rows);
-    task.count(Counter::ROWS_USED, rows);
-}
 
 /// Files of 100-byte rows.
 struct TeraRows(String);
@@ -47,7 +41,7 @@ impl Source for TeraRows {
             buffer.chunks(ROW_BYTES as usize).try_for_each(|row| each(row, task))?;
             task.advance((at - start) as f32 / (end - start) as f32)?;
         }
-        count_rows((end - start) / ROW_BYTES, task);
+        Ledger::all_used((end - start) / ROW_BYTES).close(task);
         Ok(())
     }
 }

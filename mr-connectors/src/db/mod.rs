@@ -39,6 +39,7 @@ mod options;
 #[cfg(feature = "parquet")]
 pub mod parquet;
 mod postgres;
+mod relation;
 mod row;
 mod schema;
 mod select;

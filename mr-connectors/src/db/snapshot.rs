@@ -1,14 +1,10 @@
-//! One moment of a table or a query, and how it is cut into splits.
+//! One moment of a table or a query.
 
 use mr_api::{Context, Result, Run, bail, ensure};
 
 use super::connection::Connection;
+use super::relation::Relation;
 use super::{Column, Database, Engine, Kind, Schema, Select};
-
-/// A split with fewer bytes is not worth a connection.
-const SPLIT_BYTES: u64 = 8 << 20;
-/// About how many rows of a table choose the cuts in its split column.
-const SAMPLED_ROWS: f64 = 30_000.0;
 
 /// Which rows to read.
 #[derive(Clone, Default, clap::Args)]
@@ -48,33 +44,13 @@ pub struct Snapshot {
     _holder: Option<Box<dyn Connection>>,
 }
 
-/// A table or a query, and a condition on it.
-struct Relation {
-    link: Box<dyn Connection>,
-    /// What follows `FROM`.
-    from: String,
-    is_table: bool,
-    condition: String,
-}
-
 impl Snapshot {
     /// Looks at what is selected, and settles its splits.
     pub fn open(database: &Database, selection: &Selection, run: &mut Run<'_>) -> Result<Snapshot> {
         let mut link = database.connect()?;
-        let (engine, query) = (
-            link.engine(),
-            selection.query.as_ref().map(|query| query.trim().trim_end_matches(';').replace("$CONDITIONS", "TRUE")),
-        );
-        let mut begin = String::from("START TRANSACTION READ ONLY");
-        if engine == Engine::Postgres {
-            // A task that queued behind a TRUNCATE, which waits for the driver, would wait for ever.
-            begin += " ISOLATION LEVEL REPEATABLE READ; SET lock_timeout = '60s'";
-            let shared = link.value(&format!("{begin}; SELECT pg_export_snapshot()"))?.unwrap_or_default();
-            begin += &format!("; SET TRANSACTION SNAPSHOT {}", engine.literal(&shared));
-        } else {
-            link.query(&begin)?;
-            begin = format!("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {begin}");
-        }
+        let (engine, begin) = (link.engine(), begin(&mut *link)?);
+        let query =
+            selection.query.as_ref().map(|query| query.trim().trim_end_matches(';').replace("$CONDITIONS", "TRUE"));
         let mut is_direct = engine == Engine::Mariadb;
         let (origin, from, all) = match (&query, &selection.table) {
             (Some(query), _) => (
@@ -155,86 +131,14 @@ impl Snapshot {
     }
 }
 
-/// Conditions of which exactly one holds for each value of `key`, whatever the `cuts` are, as long as they ascend.
-fn between(key: &str, cuts: &[String]) -> Vec<String> {
-    let middle = cuts.windows(2).map(|pair| format!("{key} >= {} AND {key} < {}", pair[0], pair[1]));
-    let first = cuts.first().map(|cut| format!("{key} < {cut}"));
-    first.into_iter().chain(middle).chain(cuts.last().map(|cut| format!("{key} >= {cut}"))).collect()
-}
-
-impl Relation {
-    /// About how many rows `select` gives, and how many bytes.
-    fn size(&mut self, select: &str, is_counted: bool) -> Result<(u64, u64)> {
-        let number = |text: &str| text.split(|letter: char| !letter.is_ascii_digit()).next()?.parse::<u64>().ok();
-        let (rows, width) = match self.link.engine() {
-            Engine::Postgres => {
-                let plan = self.link.value(&format!("EXPLAIN {select}"))?.unwrap_or_default();
-                let after = |label: &str| number(plan.rsplit_once(label)?.1);
-                (after(" rows="), after(" width="))
-            }
-            engine => {
-                // It only paces the progress bar, and a user may have the right to read a view but not to explain it.
-                let format = if engine == Engine::Mysql { "FORMAT=TRADITIONAL" } else { "" };
-                let plan = self.link.query(&format!("EXPLAIN {format} {select}")).unwrap_or_default();
-                (
-                    plan.iter().filter_map(|step| number(step.get(if engine == Engine::Mysql { 9 } else { 8 })?)).max(),
-                    None,
-                )
-            }
-        };
-        let rows = match is_counted {
-            true => self
-                .link
-                .value(&format!("SELECT count(*) FROM {} WHERE {}", self.from, self.condition))?
-                .and_then(|count| number(&count)),
-            false => rows,
-        };
-        Ok((rows.unwrap_or(0), rows.unwrap_or(0).saturating_mul(width.unwrap_or(64))))
+/// Begins the transaction that reads. Returns the statements with which a task joins it, or begins one like it.
+fn begin(link: &mut dyn Connection) -> Result<String> {
+    const BEGIN: &str = "START TRANSACTION READ ONLY";
+    if link.engine() != Engine::Postgres {
+        return link.query(BEGIN).map(|_| format!("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {BEGIN}"));
     }
-
-    /// Ranges of a column with about as many rows each, however skewed it is. The first has the NULLs.
-    fn ranges_of(&mut self, key: &Column, count: u32, rows: u64) -> Result<Vec<String>> {
-        let is_ordered = !matches!(key.kind, Kind::Other | Kind::Json) || key.native.as_deref() == Some("uuid");
-        ensure!(is_ordered, "--split-by takes a number, date or text column, and {} is none", key.name);
-        let (sql, name) = (Engine::Postgres, Engine::Postgres.quote(&key.name));
-        let share = 100.0 * SAMPLED_ROWS / rows as f64;
-        let sample = if share < 100.0 && self.stored_pages()? > 0 {
-            format!("TABLESAMPLE SYSTEM ({share}) REPEATABLE (0)")
-        } else {
-            String::new()
-        };
-        let shares = Vec::from_iter((1..count).map(|nth| (f64::from(nth) / f64::from(count)).to_string())).join(",");
-        let cuts = self.link.query(&format!(
-            "SELECT unnest(percentile_disc('{{{shares}}}'::float8[]) WITHIN GROUP (ORDER BY {name})) FROM {} {sample} WHERE {}",
-            self.from, self.condition
-        ))?;
-        let mut ranges = between(
-            &name,
-            &Vec::from_iter(cuts.concat().iter().filter(|cut| !cut.is_empty()).map(|cut| sql.literal(cut))),
-        );
-        ranges.iter_mut().take(1).for_each(|first| *first += &format!(" OR {name} IS NULL"));
-        Ok(ranges)
-    }
-
-    /// Stretches of a table as it lies on disk, which need no index.
-    fn ranges_of_pages(&mut self, most: u32) -> Result<Vec<String>> {
-        // Older servers would read the whole table for each.
-        let can_seek =
-            self.link.value("SELECT current_setting('server_version_num')::int >= 140000")?.as_deref() == Some("t");
-        let pages = if can_seek { self.stored_pages()? } else { 0 };
-        let count = (pages * 8192 / SPLIT_BYTES).min(most.into());
-        Ok(between("ctid", &Vec::from_iter((1..count).map(|nth| format!("'({},0)'::tid", pages * nth / count)))))
-    }
-
-    /// None, for a view or a query.
-    fn stored_pages(&mut self) -> Result<u64> {
-        if !self.is_table {
-            return Ok(0);
-        }
-        let sql = format!(
-            "SELECT pg_relation_size({}) / current_setting('block_size')::int",
-            Engine::Postgres.literal(&self.from)
-        );
-        Ok(self.link.value(&sql)?.map_or(Ok(0), |pages| pages.parse())?)
-    }
+    // A task that queued behind a TRUNCATE, which waits for the driver, would wait for ever.
+    let begin = format!("{BEGIN} ISOLATION LEVEL REPEATABLE READ; SET lock_timeout = '60s'");
+    let shared = link.value(&format!("{begin}; SELECT pg_export_snapshot()"))?.unwrap_or_default();
+    Ok(format!("{begin}; SET TRANSACTION SNAPSHOT {}", Engine::Postgres.literal(&shared)))
 }

@@ -148,9 +148,7 @@ impl SinkWriter<(), Row<'static>> for StagingWriter {
         if self.failure.is_some() {
             return Ok(());
         }
-        let not_text =
-            |_| BadRow::new("it is not UTF-8").likely("the file has another encoding; name it with --encoding");
-        str::from_utf8(row.0).map_err(not_text)?;
+        BadRow::unless_utf8(row.0)?;
         let start = self.batch.len();
         if self.all_fit {
             self.batch.extend_from_slice(row.0);

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use self::regions::Region;
 use self::rpc::{Fatal, Settings};
-use self::scanner::Scanner;
+use self::scanner::{Scanner, Step};
 
 const REOPENED: Counter = Counter::new("HBase", "scanners reopened");
 /// What a region is taken to hold, since only the master knows.
@@ -150,7 +150,7 @@ impl Source for Scan {
             let fault = match opened {
                 Ok((mut scanner, region)) => loop {
                     match scanner.next() {
-                        Ok(Some(Some(row))) => {
+                        Ok(Step::Row(row)) => {
                             (patience.since, seen) = (None, seen + 1);
                             if !ledger.enter(each(row, task), &origin, &row.key, task)?
                                 || (is_sample && seen == SAMPLED_ROWS)
@@ -160,9 +160,11 @@ impl Source for Scan {
                             next.clone_from(&row.key);
                             next.push(0);
                         }
-                        Ok(Some(None)) => task.beat()?,
-                        Ok(None) if region.end.is_empty() || (!end.is_empty() && region.end >= end) => break 'regions,
-                        Ok(None) => {
+                        Ok(Step::Answer) => task.beat()?,
+                        Ok(Step::End) if region.end.is_empty() || (!end.is_empty() && region.end >= end) => {
+                            break 'regions;
+                        }
+                        Ok(Step::End) => {
                             next = region.end;
                             continue 'regions;
                         }

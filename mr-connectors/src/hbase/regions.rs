@@ -11,7 +11,7 @@ use zookeeper_client::{Client, Error};
 use super::Cluster;
 use super::messages::{MetaServer, RegionInfo};
 use super::rpc::{Fatal, Settings};
-use super::scanner::Scanner;
+use super::scanner::{Scanner, Step};
 
 const ZOOKEEPER_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -61,8 +61,13 @@ pub(super) fn list(cluster: &Cluster, table: &str, settings: &Settings) -> Resul
     let [start, stop] = [format!("{table},,"), format!("{table} ,,")];
     let (mut scanner, mut regions) =
         (Scanner::open(&meta(cluster)?, start.as_bytes(), stop.as_bytes(), &columns, settings)?, Vec::new());
-    while let Some(answer) = scanner.next()? {
-        let Some((row, info)) = answer.and_then(|row| Some((row, row.value(0)?))) else { continue };
+    loop {
+        let row = match scanner.next()? {
+            Step::Row(row) => row,
+            Step::Answer => continue,
+            Step::End => break,
+        };
+        let Some(info) = row.value(0) else { continue };
         let RegionInfo { start, end, is_offline, is_split } = unmark(info)?;
         let server = String::from_utf8_lossy(row.value(1).unwrap_or_default()).into();
         regions.extend((!is_offline && !is_split).then(|| Region { name: row.key().into(), server, start, end }));

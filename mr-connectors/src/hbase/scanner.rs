@@ -25,6 +25,13 @@ pub struct Scanner<'c> {
     is_pending: bool,
 }
 
+pub enum Step<'s> {
+    Row(&'s Row),
+    /// An answer has come, which is a sign of life even if it has no rows.
+    Answer,
+    End,
+}
+
 struct Cell<'b> {
     row: &'b [u8],
     family: &'b [u8],
@@ -94,9 +101,8 @@ impl<'c> Scanner<'c> {
         }
     }
 
-    /// The next row, or `Some(None)` when an answer has come: a sign of life. `None` is the end.
     #[inline]
-    pub fn next(&mut self) -> Result<Option<Option<&Row>>> {
+    pub fn next(&mut self) -> Result<Step<'_>> {
         while self.taken < self.cells.len() {
             let cell = first_cell(&self.cells[self.taken..]).context("a cell is damaged")?;
             if !self.is_pending {
@@ -104,7 +110,7 @@ impl<'c> Scanner<'c> {
                 self.row.values.iter_mut().for_each(|(is_there, _)| *is_there = false);
             } else if cell.row != self.row.key {
                 self.is_pending = false;
-                return Ok(Some(Some(&self.row)));
+                return Ok(Step::Row(&self.row));
             }
             let is_this = |(family, qualifier): &(String, String)| {
                 qualifier.as_bytes() == cell.qualifier && family.as_bytes() == cell.family
@@ -116,7 +122,7 @@ impl<'c> Scanner<'c> {
             (self.is_pending, self.taken) = (true, self.taken + cell.length);
         }
         if !self.has_more {
-            return Ok(std::mem::take(&mut self.is_pending).then_some(Some(&self.row)));
+            return Ok(if std::mem::take(&mut self.is_pending) { Step::Row(&self.row) } else { Step::End });
         }
         let (answer, cells) = self.link.receive()?;
         (self.cells, self.taken, self.id, self.answers) = (cells, 0, answer.scanner.or(self.id), self.answers + 1);
@@ -125,7 +131,7 @@ impl<'c> Scanner<'c> {
             // The server works on the next answer while this one is mapped.
             self.link.send(&self.request())?;
         }
-        Ok(Some(None))
+        Ok(Step::Answer)
     }
 }
 

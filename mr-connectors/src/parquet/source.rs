@@ -4,9 +4,9 @@ use std::io::{BufReader, Read};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mr_api::input::{FileRange, Planner};
+use mr_api::input::{FileRange, Ledger, Planner};
 use mr_api::storage::Storage;
-use mr_api::{Context, Counter, Result, Source, Splits, Task};
+use mr_api::{Context, Result, Source, Splits, Task};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
 use parquet::schema::types::{Type, TypePtr};
@@ -203,7 +203,7 @@ impl Source for ParquetFiles {
                     task.beat().and_then(|()| each(&picked.unwrap_or(fields), task))?;
                 }
             }
-            [Counter::ROWS_READ, Counter::ROWS_USED].into_iter().for_each(|counter| task.count(counter, rows));
+            Ledger::all_used(rows).close(task);
             Result::Ok(())
         };
         read().with_context(|| format!("in the Parquet file {}", split.file))

@@ -7,10 +7,10 @@ use anyhow::{Context, ensure};
 use super::whole::Unpacker;
 use super::writable::read_vint;
 use super::{MAGIC, MAX_BYTES, SYNC, Writable};
-use crate::input::{FileRange, Planner};
+use crate::input::{FileRange, Ledger, Planner};
 use crate::storage::Storage;
 use crate::types::Lend;
-use crate::{Codec, Counter, Result, Source, Splits, Task};
+use crate::{Codec, Result, Source, Splits, Task};
 
 /// One record, as its classes serialised it.
 #[derive(Clone, Copy)]
@@ -129,7 +129,7 @@ impl Source for SequenceFiles {
             task.advance(progress)?;
             each(record, task)
         });
-        [Counter::ROWS_READ, Counter::ROWS_USED].into_iter().for_each(|rows| task.count(rows, records));
+        Ledger::all_used(records).close(task);
         read
     }
 }

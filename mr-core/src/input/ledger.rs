@@ -15,6 +15,11 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// That of a source whose `rows` can be neither skipped nor rejected.
+    pub fn all_used(rows: u64) -> Ledger {
+        Ledger { used: rows, ..Ledger::default() }
+    }
+
     /// Enters the `outcome` of mapping a `row` of `origin`, such as a table. Returns whether to read on.
     #[inline]
     pub fn enter(&mut self, outcome: Result, origin: &str, row: &[u8], task: &mut Task) -> Result<bool> {

@@ -152,9 +152,7 @@ impl Source for Lines<String> {
     }
 
     fn read(&self, split: Vec<Piece>, task: &mut Task, mut each: impl FnMut(&str, &mut Task) -> Result) -> Result {
-        let not_text =
-            |_| BadRow::new("it is not UTF-8").likely("the file has another encoding; name it with --encoding");
-        read_pieces(&split, self.rules, task, |line, task| each(str::from_utf8(line).map_err(not_text)?, task))
+        read_pieces(&split, self.rules, task, |line, task| each(BadRow::unless_utf8(line)?, task))
     }
 }
 

@@ -57,6 +57,13 @@ impl BadRow {
         BadRow { reason: reason.into(), likely_cause: None }
     }
 
+    /// `row` as text, if it is that.
+    #[inline]
+    pub fn unless_utf8(row: &[u8]) -> std::result::Result<&str, BadRow> {
+        let cause = "the file has another encoding; name it with --encoding";
+        str::from_utf8(row).map_err(|_| BadRow::new("it is not UTF-8").likely(cause))
+    }
+
     /// Adds what probably led to it, and what to do.
     pub fn likely(self, cause: impl Into<String>) -> BadRow {
         BadRow { likely_cause: Some(cause.into()), ..self }
