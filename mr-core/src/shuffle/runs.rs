@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::Store;
 use super::block::Slice;
 use super::merge::{Merge, Run};
 use super::record::{self, Span};
 use super::sort::Batch;
+use super::{Store, index};
 use crate::Result;
 
 /// A sorted slice that is shorter than this is not worth a run of its own.
@@ -17,9 +17,9 @@ const MAX_FAN_IN: usize = 1024;
 /// The runs of one bucket, in input order.
 pub(super) struct Runs {
     store: Arc<Store>,
-    /// How much of a run is read at a time, and how many runs are merged at once.
+    memory: usize,
+    /// How much of a run is read at a time, unless a record is longer.
     chunk_bytes: usize,
-    fan_in: usize,
     runs: Vec<Run>,
     last_key: Vec<u8>,
     /// What all keys start with.
@@ -30,8 +30,7 @@ pub(super) struct Runs {
 impl Runs {
     pub fn new(store: Arc<Store>, memory: usize) -> Runs {
         let chunk_bytes = (memory / 128).clamp(1 << 10, 64 << 10);
-        let fan_in = (memory / chunk_bytes).clamp(2, MAX_FAN_IN);
-        Runs { store, chunk_bytes, fan_in, runs: Vec::new(), last_key: Vec::new(), common: Vec::new(), spilled: 0 }
+        Runs { store, memory, chunk_bytes, runs: Vec::new(), last_key: Vec::new(), common: Vec::new(), spilled: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -92,14 +91,20 @@ impl Runs {
         Slice::seal(chunk, &self.store).inspect(|slice| self.spilled += slice.block.spilled())
     }
 
+    /// How many runs can be merged at once, with a chunk of each in memory.
+    fn fan_in(&self) -> usize {
+        let longest =
+            self.runs.iter().flatten().map(|chunk| index::length(&chunk.index)).fold(self.chunk_bytes, usize::max);
+        (self.memory / longest).clamp(2, MAX_FAN_IN)
+    }
+
     /// Merges neighbours until few enough runs are left to be merged on the way out.
     pub fn finish(mut self, check_cancelled: impl Fn() -> Result) -> Result<Merged> {
-        let mut chunk = Vec::new();
-        while self.runs.len() > self.fan_in {
+        let (mut chunk, fan_in) = (Vec::new(), self.fan_in());
+        while self.runs.len() > fan_in {
             let mut rest = std::mem::take(&mut self.runs).into_iter();
             while rest.len() > 0 {
-                let (mut merge, mut run) =
-                    (Merge::new(rest.by_ref().take(self.fan_in), self.common.len())?, Run::new());
+                let (mut merge, mut run) = (Merge::new(rest.by_ref().take(fan_in), self.common.len())?, Run::new());
                 while !merge.is_done() {
                     check_cancelled()?;
                     chunk.clear();
@@ -140,4 +145,16 @@ impl Merged {
         self.chunks.drain(..number - self.forgotten);
         self.forgotten = number;
     }
+}
+
+#[test]
+fn long_records_are_merged_few_at_a_time() {
+    let store = Arc::new(Store::new(usize::MAX, std::env::temp_dir()));
+    let mut runs = Runs::new(store.clone(), 1 << 20);
+    for key in (0..50).rev() {
+        let mut bytes = Vec::new();
+        record::append(&mut bytes, [], &[key; 200_000], |_| Ok(())).unwrap();
+        assert_eq!(runs.adopt(&Slice::seal(&bytes, &store).unwrap(), &bytes), Some(1));
+    }
+    assert_eq!((runs.runs.len(), runs.fan_in()), (50, 5));
 }
