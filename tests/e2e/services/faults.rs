@@ -188,9 +188,13 @@ fn a_worker_is_killed_in_shuffle() {
 fn a_worker_is_killed_in_reduce() {
     let mut site = Site::new();
     for which in 0..=PROGRAM {
-        let (seen, driver) = (site.hdfs_log("datanode1").len(), site.submit(which));
-        let is_writing =
-            |machine: &Machine| site.hdfs_log("datanode1")[seen..].contains(&format!(" src: /{}:", machine.address));
+        // Only the first DataNode of a pipeline names the writer, and any of them may be that.
+        let logs = ["datanode1", "datanode2", "datanode3"].map(|name| (name, site.hdfs_log(name).len()));
+        let driver = site.submit(which);
+        let is_writing = |machine: &Machine| {
+            logs.iter()
+                .any(|&(name, seen)| site.hdfs_log(name)[seen..].contains(&format!(" src: /{}:", machine.address)))
+        };
         let victim = site.first("a reducer writes", is_writing);
         site.kill_worker(driver, victim);
     }
