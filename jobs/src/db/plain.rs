@@ -34,7 +34,6 @@ struct Survey {
     header: Option<Vec<String>>,
     width: usize,
     rows: usize,
-
     has_last_value: bool,
 }
 

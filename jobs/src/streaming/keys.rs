@@ -113,7 +113,7 @@ impl Keys {
     fn field(&self, key: &[u8], number: usize) -> Option<Range<usize>> {
         let start =
             if number == 1 { 0 } else { nth_separator(key, &self.separator, number - 2)? + self.separator.len() };
-        Some(start..nth_separator(key, &self.separator, number - 1).unwrap_or(key.len()))
+        Some(start..nth_separator(&key[start..], &self.separator, 0).map_or(key.len(), |length| start + length))
     }
 
     /// What a `-k` covers. As in Hadoop, a character's place may lie beyond its field.
