@@ -21,6 +21,9 @@ use std::process::{Child, Command, Stdio};
 
 use crate::support::{MR, ROOT, Ran, Sandbox};
 
+/// Java's programs are too brief here to repay its optimising compiler.
+const BRIEF_JVM: (&str, &str) = ("JVM_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC");
+
 /// Daemons that stop, and whose data goes, when this is dropped or the test process ends.
 pub struct Services {
     keeper: Child,
@@ -48,7 +51,7 @@ impl Services {
         keeper.args(&prefix).arg(format!("{ROOT}/scripts/services/services"));
         keeper.env("SERVICES_DIR", &folder).env("SERVICES_HOST", host).env("SERVICES_PORT", port.to_string());
         keeper
-            .envs(settings.iter().copied())
+            .envs(settings.iter().copied().chain([BRIEF_JVM]))
             .arg("hold")
             .args(services.split(' '))
             .stdin(Stdio::piped())
@@ -67,7 +70,7 @@ impl Services {
     pub fn script(&self, here: &Sandbox) -> Command {
         let mut command = here.program("env");
         command.args(&self.prefix).arg(format!("{ROOT}/scripts/services/services"));
-        command.env("SERVICES_DIR", &self.folder).env("SERVICES_PORT", self.port.to_string());
+        command.env("SERVICES_DIR", &self.folder).env("SERVICES_PORT", self.port.to_string()).envs([BRIEF_JVM]);
         command
     }
 
