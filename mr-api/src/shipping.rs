@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use mr_core::storage::{Entry, Storage, local_uri};
+use mr_core::storage::{Entry, Storage, local_uri, private_folder_in};
 use mr_core::{Refusal, Result};
 use mr_proto::pb::Shipped;
 use tempfile::TempDir;
@@ -36,12 +36,16 @@ impl Shipment {
             Refusal::MissingFile("there is no such file".into())
         );
         // A master that restarts is sent it again, and must get what the first tasks got.
-        let local = self.temporary.push_mut(tempfile::tempdir()?).path().join("copy");
+        let local = self.new_folder()?.join("copy");
         std::io::copy(&mut storage.read(&location, 0..u64::MAX)?, &mut std::fs::File::create(&local)?)?;
         let archive = if is_archive { location.name().into() } else { String::new() };
         self.files
             .push((Shipped { name: name.unwrap_or(location.name()).into(), hash: String::new(), archive }, local));
         Ok(())
+    }
+
+    fn new_folder(&mut self) -> Result<PathBuf> {
+        Ok(self.temporary.push_mut(private_folder_in(std::env::temp_dir())?).path().into())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Shipped, &Path)> {
@@ -53,7 +57,7 @@ impl Shipment {
         if self.files.is_empty() {
             return Ok(PathBuf::new());
         }
-        let folder = self.temporary.push_mut(tempfile::tempdir()?).path().to_owned();
+        let folder = self.new_folder()?;
         self.iter().try_for_each(|(file, path)| mr_worker::install(file, path, &folder))?;
         Ok(folder)
     }

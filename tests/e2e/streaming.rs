@@ -200,3 +200,11 @@ fn a_shipped_file_stays_as_it_was_when_the_run_started() {
     driver.finish().succeeds();
     assert_eq!(cluster.here.parts("out").lines().next(), Some("old\t"));
 }
+
+#[test]
+fn other_users_cannot_see_shipped_files_or_a_scripts_own() {
+    let here = Sandbox::new();
+    here.write("in", "x\n").write("s", "#!/bin/sh\ncat > /dev/null; stat -c %a $TMPDIR/../.tmp*\n");
+    here.shell("umask 022; $MR streaming -files s -input in -output out -mapper s -reducer NONE").succeeds();
+    assert_eq!(here.parts("out"), "700\t\n".repeat(3));
+}

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use mr_api::config::{DEPRECATED, TASK_TIMEOUT};
 use mr_api::prelude::*;
+use mr_api::storage::{is_transient, private_folder_in};
 use mr_api::{Context, anyhow, bail, ensure};
 
 use super::framing::{Pipes, take_line};
@@ -44,7 +45,7 @@ pub struct Script {
 
 impl Script {
     pub fn start(words: &[String], spec: &Spec, role: Role, task: &mut Task) -> Result<Script> {
-        let (folder, shipped) = (tempfile::tempdir()?, task.shipped(""));
+        let (folder, shipped) = (private_folder_in(std::env::temp_dir())?, task.shipped(""));
         let mut command = Command::new(
             Some(shipped.join(&words[0]))
                 .filter(|file| file.is_file())
@@ -116,7 +117,7 @@ impl Script {
     fn blame(&self, error: anyhow::Error) -> anyhow::Error {
         let log = String::from_utf8_lossy(&self.log[self.log.len().saturating_sub(LOG_BYTES[1])..]);
         let end = if log.is_empty() { String::new() } else { format!("\nThe end of its stderr:\n{}", log.trim_end()) };
-        if mr_api::storage::is_transient(&error) { error } else { anyhow!("`{}`: {error:#}{end}", self.name) }
+        if is_transient(&error) { error } else { anyhow!("`{}`: {error:#}{end}", self.name) }
     }
 
     fn digest(&mut self, has_ended: bool, to: &mut impl Receiver) -> Result {

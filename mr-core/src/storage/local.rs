@@ -3,7 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -130,4 +130,9 @@ impl FileWriter for File {
             Ok(synced?)
         })
     }
+}
+
+/// A new folder in `parent` that no other user can enter, and that goes when this is dropped.
+pub fn private_folder_in(parent: impl AsRef<Path>) -> std::io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)
 }

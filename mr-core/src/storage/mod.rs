@@ -21,6 +21,7 @@ use anyhow::Context;
 
 pub use closing::{Closings, IO, descriptor_share};
 pub use hdfs::{is_transient, user_name};
+pub use local::private_folder_in;
 pub use locality::Replicas;
 pub use location::{Location, local_uri};
 

@@ -1,11 +1,11 @@
 //! A worker's own folder within `--scratch`. It holds a lock on it, so the next worker can tell a dead one's apart.
 
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use mr_core::Result;
+use mr_core::storage::private_folder_in;
 
 const PREFIX: &str = "mr-worker-";
 
@@ -31,7 +31,7 @@ impl Scratch {
                 }
             }
             // It gets its name once it is locked.
-            let new = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)?;
+            let new = private_folder_in(parent)?;
             let (lock, path) =
                 (File::open(new.path())?, parent.canonicalize()?.join(format!("{PREFIX}{:016x}", getrandom::u64()?)));
             lock.lock()?;
