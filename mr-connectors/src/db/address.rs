@@ -27,6 +27,8 @@ pub struct Database {
     pub(super) user: Option<String>,
     pub(super) password: Option<Secret>,
     pub(super) tls: Tls,
+    /// Whether signing in must prove that nobody stands between the two ends of TLS.
+    pub(super) binds_channel: bool,
     pub(super) authority: Option<PathBuf>,
     /// The client's certificate and key.
     pub(super) identity: [Option<PathBuf>; 2],
@@ -84,6 +86,7 @@ impl Database {
             user: Some(decode(user)).filter(|user| !user.is_empty()),
             password: password.map(|password| Secret::new(decode(password))),
             tls: Tls::Preferred,
+            binds_channel: false,
             authority: None,
             identity: [None, None],
             connect_timeout: Duration::from_secs(10),
@@ -130,6 +133,7 @@ impl Database {
                 "trustservercertificate" => verifies = Some(!is_on),
                 "sslfactory" => verifies = Some(!value.ends_with("NonValidatingFactory")),
                 "sslrootcert" | "sslca" | "serversslcert" => self.authority = (value != "system").then(|| value.into()),
+                "channelbinding" if self.is_postgres => self.binds_channel = value.eq_ignore_ascii_case("require"),
                 "sslcert" => self.identity[0] = Some(value.into()),
                 "sslkey" => self.identity[1] = Some(value.into()),
                 "sslmode" => {
@@ -144,6 +148,12 @@ impl Database {
                 }
                 _ if ["keystore", "truststore", "sslcrl", "sslpassword"].iter().any(|word| name.contains(word)) => {
                     bail!("the URL's {name} is not supported; give PEM files as sslrootcert, sslcert and sslkey")
+                }
+                "gssencmode" if value.eq_ignore_ascii_case("require") => {
+                    bail!("the URL's gssencmode=require is not supported; ask for TLS with sslmode=verify-full")
+                }
+                "requireauth" => {
+                    bail!("the URL's require_auth is not supported; channel_binding=require demands SCRAM")
                 }
                 _ => {}
             }
@@ -236,6 +246,8 @@ mod tests {
             "mysql://u:MARK/app",
             "mysql://db/app;password=MARK",
             "mysql://db/a?trustStorePassword=MARK",
+            "postgres://u:MARK@db/a?gssEncMode=require",
+            "postgres://u:MARK@db/a?require_auth=scram-sha-256",
         ] {
             assert!(!format!("{:#}", Database::parse(url).unwrap_err()).contains("MARK"));
         }

@@ -283,6 +283,10 @@ fn tls_is_as_the_url_asks() {
         assert!(is_encrypted(format!("{by_name}?sslmode=verify-ca&sslrootcert={authority}")));
         refuses(format!("{by_name}?sslmode=verify-full&sslrootcert={authority}"), "certificate");
         refuses(format!("{url}?sslmode=verify-ca"), "certificate");
+        if server.is_postgres() {
+            assert!(is_encrypted(format!("{url}?sslmode=require&channel_binding=require")));
+            refuses(format!("{url}?sslmode=disable&channel_binding=require"), "channel binding");
+        }
     });
 }
 

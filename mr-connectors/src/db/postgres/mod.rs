@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::{SinkExt, StreamExt};
 use mr_api::{Context, Error, Result, anyhow, bail};
 use tokio::runtime::Runtime;
-use tokio_postgres::config::SslMode;
+use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres::error::Severity;
 use tokio_postgres::types::Type;
 use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage};
@@ -91,6 +91,7 @@ impl Postgres {
             Tls::Preferred => SslMode::Prefer,
             _ => SslMode::Require,
         });
+        config.channel_binding(if database.binds_channel { ChannelBinding::Require } else { ChannelBinding::Prefer });
         let tls = tokio_postgres_rustls::MakeRustlsConnect::new(tls::config(database)?);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (client, mut link) =

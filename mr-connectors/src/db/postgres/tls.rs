@@ -35,6 +35,7 @@ pub fn config(database: &Database) -> Result<ClientConfig> {
         chain: chain.transpose().context("there is no certificate to trust; name one with sslrootcert")?,
         authorities,
         checks_host: database.tls == Tls::VerifyHost,
+        checks_key: database.tls >= Tls::VerifyAuthority || database.binds_channel,
         schemes: provider.signature_verification_algorithms,
     };
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(trust));
@@ -50,6 +51,8 @@ struct Trust {
     chain: Option<Arc<WebPkiServerVerifier>>,
     authorities: Vec<CertificateDer<'static>>,
     checks_host: bool,
+    /// Whether the server must prove that its certificate is its own. One of X.509's version 1 fails that.
+    checks_key: bool,
     schemes: rustls::crypto::WebPkiSupportedAlgorithms,
 }
 
@@ -85,9 +88,10 @@ impl ServerCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.chain.as_ref().map_or(Ok(HandshakeSignatureValid::assertion()), |chain| {
-            chain.verify_tls12_signature(message, certificate, signature)
-        })
+        match self.checks_key {
+            true => rustls::crypto::verify_tls12_signature(message, certificate, signature, &self.schemes),
+            false => Ok(HandshakeSignatureValid::assertion()),
+        }
     }
 
     fn verify_tls13_signature(
@@ -96,9 +100,10 @@ impl ServerCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.chain.as_ref().map_or(Ok(HandshakeSignatureValid::assertion()), |chain| {
-            chain.verify_tls13_signature(message, certificate, signature)
-        })
+        match self.checks_key {
+            true => rustls::crypto::verify_tls13_signature(message, certificate, signature, &self.schemes),
+            false => Ok(HandshakeSignatureValid::assertion()),
+        }
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
