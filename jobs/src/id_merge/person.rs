@@ -89,15 +89,17 @@ impl Person {
                 continue;
             }
             self.rules.numbers(numbers).for_each(|number| self.numbers.push(number));
-            if self.numbers.size() > room {
-                if self.rules.holds(self.numbers.settle(), ids) {
-                    return Ok((Fate::Held, true));
-                }
+            if self.numbers.size() <= room {
+                continue;
+            }
+            // Only a threshold needs them counted here.
+            if self.rules.threshold == usize::MAX {
+                fate = Fate::Streamed;
+                self.numbers.clear();
+            } else if self.rules.holds(self.numbers.settle(), ids) {
+                return Ok((Fate::Held, true));
+            } else {
                 self.numbers.compact();
-                // A threshold can only be checked on numbers that are kept.
-                if self.numbers.size() > room / 2 && self.rules.threshold == usize::MAX {
-                    fate = Fate::Streamed;
-                }
                 room = room.max(2 * self.numbers.size());
             }
         }
