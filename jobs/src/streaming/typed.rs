@@ -92,10 +92,6 @@ pub fn write((class, content): Datum<'_>, out: &mut Vec<u8>) -> Result {
 #[inline(always)]
 pub fn write_text((class, mut content): Datum<'_>, out: &mut Vec<u8>) -> Result {
     match class {
-        Class::Text => {
-            out.extend_from_slice(content);
-            Ok(())
-        }
         Class::TypedBytes => take(&mut content, &mut Some(out), 0)?.then_some(()).context("typed bytes are cut short"),
         _ => class.write_text(content, out),
     }

@@ -117,10 +117,17 @@ impl Class {
     }
 
     /// Appends what Java's `toString` makes of a value. Typed bytes show as bytes.
-    #[inline]
+    #[inline(always)]
     pub fn write_text(self, content: &[u8], out: &mut Vec<u8>) -> Result {
+        if self != Class::Text {
+            return self.spell(content, out);
+        }
+        out.extend_from_slice(content);
+        Ok(())
+    }
+
+    fn spell(self, content: &[u8], out: &mut Vec<u8>) -> Result {
         match self {
-            Class::Text => out.extend_from_slice(content),
             Class::Bytes | Class::TypedBytes => {
                 content
                     .iter()
