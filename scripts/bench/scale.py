@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Time mr on one and on ten copies of each job's input, and on 100,000 tiny files. All of it is on disk."""
+"""Time mr on one and on ten copies of each job's input, in 1 GiB and beside DuckDB, and on 100,000 tiny files. All of it is on disk."""
 
 import argparse
 import shutil
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import race
@@ -14,9 +15,12 @@ def main(args: argparse.Namespace, here: Path) -> None:
     source, out = here / "in", here / "out"
     for job in (job for job in args.jobs if job != "id-merge"):  # Copies of its records would all merge.
         for copies in [1, 10]:
-            for copy in range(copies):
-                shutil.copytree(race.generated(job, args), source / str(copy), copy_function=lambda a, b: Path(b).symlink_to(a))
+            source.mkdir()
+            for copy, file in product(range(copies), race.generated(job, args).iterdir()):
+                (source / f"{copy}-{file.name}").symlink_to(file)
             measure(f"{job} x{copies}", race.command("mr", job, source, out, args.mr, "--memory 1G"), out, 1)
+            if copies > 1:
+                measure(f"{job} x{copies} in DuckDB", [*race.command("duckdb", job, source, out, args.mr, ""), "1GiB"], out, 1)
             shutil.rmtree(source)
     source.mkdir()
     for count in [10_000, 100_000]:
