@@ -22,20 +22,21 @@ pub fn config(database: &Database) -> Result<ClientConfig> {
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
     let (mut roots, mut authorities) = (RootCertStore::empty(), Vec::new());
-    if database.tls >= Tls::VerifyAuthority {
+    let checks_chain = database.tls >= Tls::VerifyAuthority;
+    if checks_chain {
         authorities = database
             .authority
             .as_deref()
             .map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)?;
         roots.add_parsable_certificates(authorities.iter().cloned());
     }
-    let chain = (database.tls >= Tls::VerifyAuthority)
-        .then(|| WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build());
+    let chain =
+        checks_chain.then(|| WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build());
     let trust = Trust {
         chain: chain.transpose().context("there is no certificate to trust; name one with sslrootcert")?,
         authorities,
         checks_host: database.tls == Tls::VerifyHost,
-        checks_key: database.tls >= Tls::VerifyAuthority || database.binds_channel,
+        checks_key: checks_chain || database.binds_channel,
         schemes: provider.signature_verification_algorithms,
     };
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(trust));
